@@ -1,0 +1,30 @@
+name: fem-ml
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - fenics-dolfinx=0.11
+  - petsc4py
+  - mpi4py
+  - mpich
+  - pytorch
+  - meshio
+  - python-gmsh
+  - numba
+  - scipy
+  - pandas
+  - h5py
+  - matplotlib-base
+  - scikit-image
+  - safetensors
+  - pydantic
+  - typer
+  - rich
+  - jinja2
+  - threadpoolctl
+  - pip
+  - hatchling
+  - editables
+  - pytest
+  - ruff
+  - mypy

@@ -1,0 +1,116 @@
+"""The scalars of a deformation that energies are written in, with their derivatives in closed form.
+
+Points are the last axis here: a matrix is (3, 3, n), and a tangent is (d, d, d, d, n).
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from fem_ml.laws import tensors
+from fem_ml.laws.jet import Number
+
+
+class Invariants(Protocol):
+    values: list[Tensor]
+
+    def gradient(self, index: int) -> Tensor:
+        """d value / d grad_u, (3, 3, n) or (3, 3, 1)."""
+
+    def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
+        """Add each value's second derivative, times its slope, to `tangent`."""
+
+
+class FiniteIsotropic:
+    """I1 = tr C, I2 = tr cof C and J = det F."""
+
+    def __init__(self, grad_u: Tensor) -> None:
+        F = grad_u + tensors.identity(grad_u)
+        self.F, self.cofactor = F.movedim(0, -1), tensors.cofactor(F).movedim(0, -1)
+        volume_ratio = (self.F[0] * self.cofactor[0]).sum(0)
+        self.values = [_squared(self.F), _squared(self.cofactor), volume_ratio]
+
+    @cached_property
+    def C(self) -> Tensor:
+        return _product(self.F.transpose(0, 1), self.F)
+
+    def gradient(self, index: int) -> Tensor:
+        if index == 1:
+            return 2 * (self.values[0] * self.F - _product(self.F, self.C))
+        return self.cofactor if index == 2 else 2 * self.F
+
+    def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
+        d = len(tangent)
+        I1, _, J = self.values
+        F, cofactor = self.F[:d, :d], self.cofactor[:d, :d]
+        if 2 in slopes:
+            _add_minors(tangent, cofactor, slopes[2] / J)
+        if 1 in slopes:
+            twice = 2 * slopes[1]
+            _add_minors(tangent, F, twice, weight=2)
+            _add_on_diagonal(tangent, 0, -twice * self.C)
+            _add_on_diagonal(tangent, 1, -twice * _product(self.F, self.F.transpose(0, 1)))
+        tangent.flatten(2, 3).flatten(0, 1).diagonal().mT.add_(2 * (slopes.get(0, 0) + slopes.get(1, 0) * I1))
+
+
+class SmallIsotropic:
+    """tr eps, tr eps^2 and tr eps^3."""
+
+    def __init__(self, grad_u: Tensor) -> None:
+        self.strain = tensors.symmetric(grad_u).movedim(0, -1)
+        self.square = _product(self.strain, self.strain)
+        self.identity = tensors.identity(grad_u)[..., None]
+        trace = self.strain[0, 0] + self.strain[1, 1] + self.strain[2, 2]
+        self.values = [trace, _squared(self.strain), (self.square * self.strain).sum((0, 1))]
+
+    def gradient(self, index: int) -> Tensor:
+        return (index + 1) * (self.identity, self.strain, self.square)[index]
+
+    def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
+        matrix = 0.5 * slopes.get(1, 0) * self.identity
+        if 2 in slopes:
+            matrix = matrix + 1.5 * slopes[2] * self.strain
+        for view in (tangent, tangent.transpose(2, 3)):
+            _add_on_diagonal(view, 0, matrix)
+            _add_on_diagonal(view, 1, matrix)
+
+
+class StrainComponents:
+    """The strain's components on an orthonormal basis (m, 3, 3), for materials with no symmetry."""
+
+    def __init__(self, grad_u: Tensor, kinematics: str, basis: Tensor) -> None:
+        self.basis = basis[..., None]
+        self.F = (grad_u + tensors.identity(grad_u)).movedim(0, -1) if kinematics == "finite" else None
+        self.values = list(torch.einsum("aij,nij->an", basis, tensors.strain(grad_u, kinematics)))
+
+    def gradient(self, index: int) -> Tensor:
+        return self.basis[index] if self.F is None else _product(self.F, self.basis[index])
+
+    def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
+        if self.F is not None:
+            for index, slope in slopes.items():
+                _add_on_diagonal(tangent, 0, slope * self.basis[index])
+
+
+def _squared(A: Tensor) -> Tensor:
+    return (A * A).sum((0, 1))
+
+
+def _product(A: Tensor, B: Tensor) -> Tensor:
+    return (A[:, :1] * B[0]).addcmul(A[:, 1:2], B[1]).addcmul(A[:, 2:], B[2])
+
+
+def _add_minors(tangent: Tensor, A: Tensor, factor: Number, weight: int = 1) -> None:
+    """tangent_ijkl += factor (weight A_ij A_kl - A_il A_kj)."""
+    B = factor * A
+    tangent.addcmul_(A[:, :, None, None], B, value=weight)
+    tangent.transpose(1, 3).addcmul_(A[:, :, None, None], B, value=-1)
+
+
+def _add_on_diagonal(tangent: Tensor, axis: int, A: Tensor) -> None:
+    """tangent_ijkl += delta_ik A_jl for axis 0, or A_ik delta_jl for axis 1."""
+    d = len(tangent)
+    tangent.diagonal(dim1=axis, dim2=axis + 2).movedim(-1, 0).add_(A[:d, :d])

@@ -1,0 +1,92 @@
+"""Algebra on batches of small matrices, (..., 3, 3) unless said otherwise.
+
+Everything is elementwise along the batch. With the batch as the fastest axis in memory, that is many
+times quicker than torch's LAPACK and bmm routes, and so are its derivatives.
+"""
+
+import torch
+from torch import Tensor
+
+
+def batch_last(A: Tensor) -> Tensor:
+    """The same values (n, ...), stored so that each component is contiguous."""
+    return A.movedim(0, -1).contiguous().movedim(-1, 0)
+
+
+def identity(like: Tensor) -> Tensor:
+    return torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)
+
+
+def padded(A: Tensor) -> Tensor:
+    """(n, 2, 2) -> (n, 3, 3) with zeros out of plane; (n, 3, 3) passes through."""
+    if A.shape[-1] == 3:
+        return A
+    return torch.nn.functional.pad(A.movedim(0, -1), (0, 0, 0, 1, 0, 1)).movedim(-1, 0)
+
+
+def symmetric(A: Tensor) -> Tensor:
+    return 0.5 * (A + A.mT)
+
+
+def trace(A: Tensor) -> Tensor:
+    return A.diagonal(dim1=-2, dim2=-1).sum(-1)
+
+
+def contract(A: Tensor, B: Tensor) -> Tensor:
+    return (A * B).sum((-2, -1))
+
+
+def scaled(factor: Tensor, A: Tensor) -> Tensor:
+    """Each matrix of A times its own scalar in `factor` (...)."""
+    return factor[..., None, None] * A
+
+
+def deviator(A: Tensor) -> Tensor:
+    return A - scaled(trace(A) / 3, identity(A))
+
+
+def product(A: Tensor, B: Tensor) -> Tensor:
+    return (A[..., :, :, None] * B[..., None, :, :]).sum(-2)
+
+
+def _entries(A: Tensor) -> list[tuple[Tensor, ...]]:
+    return [row.unbind(0) for row in A.movedim((-2, -1), (0, 1)).unbind(0)]
+
+
+def _minor(a: list[tuple[Tensor, ...]], i: int, j: int) -> Tensor:
+    return a[i - 2][j - 2] * a[i - 1][j - 1] - a[i - 2][j - 1] * a[i - 1][j - 2]
+
+
+def cofactor(A: Tensor) -> Tensor:
+    """det(A) A^-T."""
+    a = _entries(A)
+    minors = torch.stack([_minor(a, i, j) for i in range(3) for j in range(3)])
+    return minors.unflatten(0, (3, 3)).movedim((0, 1), (-2, -1))
+
+
+def determinant(A: Tensor) -> Tensor:
+    """Of (..., 2, 2) or (..., 3, 3)."""
+    a = _entries(A)
+    if len(a) == 2:
+        return a[0][0] * a[1][1] - a[0][1] * a[1][0]
+    return a[0][0] * _minor(a, 0, 0) + a[0][1] * _minor(a, 0, 1) + a[0][2] * _minor(a, 0, 2)
+
+
+def inverse(A: Tensor) -> Tensor:
+    return scaled(1 / determinant(A), cofactor(A).mT)
+
+
+def strain(grad_u: Tensor, kinematics: str) -> Tensor:
+    """The small strain, or the Green-Lagrange strain, of (..., d, d)."""
+    if kinematics == "small":
+        return symmetric(grad_u)
+    return symmetric(grad_u) + 0.5 * product(grad_u.mT, grad_u)
+
+
+def symmetric_basis(dimension: int) -> Tensor:
+    """An orthonormal basis of the symmetric matrices, (3 or 6, 3, 3), zero out of plane in 2D."""
+    pairs = [(0, 0), (1, 1), (0, 1), (2, 2), (0, 2), (1, 2)][: 3 * dimension - 3]
+    basis = torch.zeros(len(pairs), 3, 3, dtype=torch.float64)
+    for matrix, (i, j) in zip(basis, pairs, strict=True):
+        matrix[i, j] = matrix[j, i] = 1.0 if i == j else 0.5**0.5
+    return basis
