@@ -173,3 +173,18 @@ def test_coverage_measures_how_far_out_a_strain_is():
 def test_bad_input_names_its_cause(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda F: torch.einsum("...ki,...jk->...ji", F, F.square())[:, 0, 1],
+        lambda F: torch.einsum("nik,nkj->nij", F, F.square())[:, 0, 1] * torch.einsum("nij,nji->n", F, F.square()),
+        lambda F: torch.einsum("nij,nij->nij", F, F)[:, 0, 1] + torch.einsum("nii,njj->n", F, F),
+        lambda F: (torch.linalg.inv(F) @ F.mT)[..., 2, 1] * F.logdet() + F[..., -1, 0] * F[:, 1, 2] * F.det(),
+    ],
+)
+def test_closed_forms_in_users_code_equal_torchs_own(formula):
+    grad_u = random_gradients(3).requires_grad_()
+    (expected,) = torch.autograd.grad(formula(grad_u + torch.eye(3)).sum(), grad_u)
+    close(laws.Hyperelastic(formula).stress(grad_u.detach()), expected, 1e-13)

@@ -75,6 +75,10 @@ class Law(Model):
         """(..., d, d) -> (...): strain over the largest strain of its kind in the data. Above 1 is outside."""
         return self._call("_reach", None, self._points(grad_u)).reshape(grad_u.shape[:-2]).to(grad_u.device)
 
+    def is_learned(self) -> bool:
+        """Whether the law knows which strains its data covered."""
+        return any(isinstance(part, Law) and part.coverage is not None for part in self.modules())
+
     def plane_stress(self) -> "Law":
         """The 2D law of a thin sheet of this material. It shares this law's parameters."""
         from fem_ml.laws.plane_stress import IncompressibleSheet, PlaneStress
@@ -134,7 +138,7 @@ class Law(Model):
             grad_u = _tracked(grad_u)
             stress, state = self.update(tensors.padded(grad_u), state, dt)
             stress = stress[:, :d, :d]
-            rows = [_derivative(stress[:, i, j], grad_u, keep_graph) for i in range(d) for j in range(d)]
+            rows = [_derivative(entry, grad_u, keep_graph) for row in tensors.entries(stress) for entry in row]
         moduli = torch.stack([row.movedim(0, -1) for row in rows]).unflatten(0, (d, d)).movedim(-1, 0)
         if not keep_graph:
             stress, state = stress.detach(), {name: value.detach() for name, value in state.items()}

@@ -34,10 +34,8 @@ class Hyperelastic(Elastic):
             self.register_parameter(name, parameter(name, value))
 
     def density(self, grad_u: Tensor) -> Tensor:
-        with SmallMatrixMode():
-            energy = self.function(
-                _deformation(grad_u, self.kinematics), **{name: getattr(self, name) for name in self.names}
-            )
+        with SmallMatrixMode(deformation := _deformation(grad_u, self.kinematics)):
+            energy = self.function(deformation, **{name: getattr(self, name) for name in self.names})
         if energy.shape not in ((len(grad_u),), (len(grad_u), 1)):
             raise ValueError(f"energy must map (n, 3, 3) to (n,); for n = {len(grad_u)} it gave {tuple(energy.shape)}")
         return energy.reshape(-1)
@@ -69,9 +67,9 @@ class Stateful(Law):
 
     def update(self, grad_u: Tensor, state: State, dt: float) -> tuple[Tensor, State]:
         old, timing = state["state"], (dt,) if self.rate_dependent else ()
-        with SmallMatrixMode():
+        with SmallMatrixMode(deformation := _deformation(grad_u, self.kinematics)):
             # A copy, so that code which works in place cannot advance the state in mid-solve.
-            stress, new = self.step(_deformation(grad_u, self.kinematics), old.clone(), *timing)
+            stress, new = self.step(deformation, old.clone(), *timing)
         if stress.shape != grad_u.shape or new.shape != old.shape:
             raise ValueError(
                 f"step must return stress {tuple(grad_u.shape)} and state {tuple(old.shape)}, "

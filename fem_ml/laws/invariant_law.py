@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fem_ml.laws import tensors
 from fem_ml.laws.base import Elastic, Response, State
 from fem_ml.laws.invariants import FiniteIsotropic, Invariants, SmallIsotropic
 from fem_ml.laws.jet import Jet
@@ -34,9 +33,9 @@ class InvariantLaw(Elastic):
 
     def evaluate(self, grad_u: Tensor, state: State, dt: float, tangent: bool) -> Response:
         n, d = grad_u.shape[:2]
-        invariants = self.invariants(tensors.padded(grad_u))
+        invariants = self.invariants(grad_u)
         energy: Jet = self.potential(*Jet.variables(invariants.values, second_order=tangent))
-        gradients = {index: invariants.gradient(index)[:d, :d] for index in energy.first}
+        gradients = {index: invariants.gradient(index) for index in energy.first}
         stress = reduce(torch.add, (slope * gradients[index] for index, slope in energy.first.items()))
         stress = stress.expand(d, d, n).movedim(-1, 0)
         if energy.second is None:

@@ -1,6 +1,6 @@
 """The scalars of a deformation that energies are written in, with their derivatives in closed form.
 
-Points are the last axis here: a matrix is (3, 3, n), and a tangent is (d, d, d, d, n).
+Points are the last axis here: a matrix is (d, d, n), and a tangent is (d, d, d, d, n). 2D is plane strain.
 """
 
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ class Invariants(Protocol):
     values: list[Tensor]
 
     def gradient(self, index: int) -> Tensor:
-        """d value / d grad_u, (3, 3, n) or (3, 3, 1)."""
+        """d value / d grad_u, (d, d, n) or (d, d, 1)."""
 
     def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
         """Add each value's second derivative, times its slope, to `tangent`."""
@@ -31,7 +31,9 @@ class FiniteIsotropic:
         F = grad_u + tensors.identity(grad_u)
         self.F, self.cofactor = F.movedim(0, -1), tensors.cofactor(F).movedim(0, -1)
         volume_ratio = (self.F[0] * self.cofactor[0]).sum(0)
-        self.values = [_squared(self.F), _squared(self.cofactor), volume_ratio]
+        I1 = _squared(self.F)
+        in_plane = len(self.F) == 2
+        self.values = [I1 + 1, I1 + volume_ratio**2, volume_ratio] if in_plane else [I1, _squared(self.cofactor), volume_ratio]
 
     @cached_property
     def C(self) -> Tensor:
@@ -43,14 +45,12 @@ class FiniteIsotropic:
         return self.cofactor if index == 2 else 2 * self.F
 
     def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
-        d = len(tangent)
         I1, _, J = self.values
-        F, cofactor = self.F[:d, :d], self.cofactor[:d, :d]
         if 2 in slopes:
-            _add_minors(tangent, cofactor, slopes[2] / J)
+            _add_minors(tangent, self.cofactor, slopes[2] / J)
         if 1 in slopes:
             twice = 2 * slopes[1]
-            _add_minors(tangent, F, twice, weight=2)
+            _add_minors(tangent, self.F, twice, weight=2)
             _add_on_diagonal(tangent, 0, -twice * self.C)
             _add_on_diagonal(tangent, 1, -twice * _product(self.F, self.F.transpose(0, 1)))
         tangent.flatten(2, 3).flatten(0, 1).diagonal().mT.add_(2 * (slopes.get(0, 0) + slopes.get(1, 0) * I1))
@@ -63,8 +63,7 @@ class SmallIsotropic:
         self.strain = tensors.symmetric(grad_u).movedim(0, -1)
         self.square = _product(self.strain, self.strain)
         self.identity = tensors.identity(grad_u)[..., None]
-        trace = self.strain[0, 0] + self.strain[1, 1] + self.strain[2, 2]
-        self.values = [trace, _squared(self.strain), (self.square * self.strain).sum((0, 1))]
+        self.values = [self.strain.diagonal().mT.sum(0), _squared(self.strain), (self.square * self.strain).sum((0, 1))]
 
     def gradient(self, index: int) -> Tensor:
         return (index + 1) * (self.identity, self.strain, self.square)[index]
@@ -82,9 +81,10 @@ class StrainComponents:
     """The strain's components on an orthonormal basis (m, 3, 3), for materials with no symmetry."""
 
     def __init__(self, grad_u: Tensor, kinematics: str, basis: Tensor) -> None:
-        self.basis = basis[..., None]
+        d = grad_u.shape[-1]
+        self.basis = basis[:, :d, :d, None]
         self.F = (grad_u + tensors.identity(grad_u)).movedim(0, -1) if kinematics == "finite" else None
-        self.values = list(torch.einsum("aij,nij->an", basis, tensors.strain(grad_u, kinematics)))
+        self.values = list(torch.einsum("aij,nij->an", basis[:, :d, :d], tensors.strain(grad_u, kinematics)))
 
     def gradient(self, index: int) -> Tensor:
         return self.basis[index] if self.F is None else _product(self.F, self.basis[index])
@@ -100,7 +100,7 @@ def _squared(A: Tensor) -> Tensor:
 
 
 def _product(A: Tensor, B: Tensor) -> Tensor:
-    return (A[:, :1] * B[0]).addcmul(A[:, 1:2], B[1]).addcmul(A[:, 2:], B[2])
+    return tensors.product(A.movedim(-1, 0), B.movedim(-1, 0)).movedim(0, -1)
 
 
 def _add_minors(tangent: Tensor, A: Tensor, factor: Number, weight: int = 1) -> None:
@@ -112,5 +112,4 @@ def _add_minors(tangent: Tensor, A: Tensor, factor: Number, weight: int = 1) -> 
 
 def _add_on_diagonal(tangent: Tensor, axis: int, A: Tensor) -> None:
     """tangent_ijkl += delta_ik A_jl for axis 0, or A_ik delta_jl for axis 1."""
-    d = len(tangent)
-    tangent.diagonal(dim1=axis, dim2=axis + 2).movedim(-1, 0).add_(A[:d, :d])
+    tangent.diagonal(dim1=axis, dim2=axis + 2).movedim(-1, 0).add_(A)

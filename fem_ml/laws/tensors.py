@@ -1,11 +1,17 @@
-"""Algebra on batches of small matrices, (..., 3, 3) unless said otherwise.
+"""Algebra on batches of small matrices, (..., 2, 2) or (..., 3, 3).
 
 Everything is elementwise along the batch. With the batch as the fastest axis in memory, that is many
 times quicker than torch's LAPACK and bmm routes, and so are its derivatives.
 """
 
+from functools import reduce
+
 import torch
 from torch import Tensor
+
+# Freeing one large block teaches glibc to keep that much heap. Otherwise it hands each batch's
+# temporaries back to the kernel, and faulting them in again takes as long as the arithmetic.
+torch.empty(30 * 2**20, dtype=torch.uint8)
 
 
 def batch_last(A: Tensor) -> Tensor:
@@ -46,30 +52,43 @@ def deviator(A: Tensor) -> Tensor:
 
 
 def product(A: Tensor, B: Tensor) -> Tensor:
-    return (A[..., :, :, None] * B[..., None, :, :]).sum(-2)
+    A, B = (x.movedim((-2, -1), (0, 1)) for x in torch.broadcast_tensors(A, B))
+    columns, rows = A[:, :, None].unbind(1), B.unbind(0)
+    result = columns[0] * rows[0]
+    for column, row in zip(columns[1:], rows[1:], strict=True):
+        result = result.addcmul(column, row)
+    return _with_fast_gradient(result).movedim((0, 1), (-2, -1))
 
 
-def _entries(A: Tensor) -> list[tuple[Tensor, ...]]:
-    return [row.unbind(0) for row in A.movedim((-2, -1), (0, 1)).unbind(0)]
+def _with_fast_gradient(A: Tensor) -> Tensor:
+    """A itself, whose gradient will be stored as A is. Autograd would put the batch first."""
+    if A.requires_grad:
+        A.register_hook(lambda gradient: None if gradient is None else gradient.contiguous())
+    return A
+
+
+def entries(A: Tensor) -> list[tuple[Tensor, ...]]:
+    """Rows of components. Unlike indexing, this has a derivative that fills no matrix with zeros."""
+    flat, d = A.movedim((-2, -1), (0, 1)).flatten(0, 1).unbind(0), A.shape[-1]
+    return [flat[start : start + d] for start in range(0, len(flat), d)]
 
 
 def _minor(a: list[tuple[Tensor, ...]], i: int, j: int) -> Tensor:
-    return a[i - 2][j - 2] * a[i - 1][j - 1] - a[i - 2][j - 1] * a[i - 1][j - 2]
+    if len(a) == 2:
+        return a[1 - i][1 - j] if i == j else -a[1 - i][1 - j]
+    return (a[i - 2][j - 2] * a[i - 1][j - 1]).addcmul(a[i - 2][j - 1], a[i - 1][j - 2], value=-1)
 
 
 def cofactor(A: Tensor) -> Tensor:
     """det(A) A^-T."""
-    a = _entries(A)
-    minors = torch.stack([_minor(a, i, j) for i in range(3) for j in range(3)])
-    return minors.unflatten(0, (3, 3)).movedim((0, 1), (-2, -1))
+    a, d = entries(A), A.shape[-1]
+    minors = torch.stack([_minor(a, i, j) for i in range(d) for j in range(d)])
+    return minors.unflatten(0, (d, d)).movedim((0, 1), (-2, -1))
 
 
 def determinant(A: Tensor) -> Tensor:
-    """Of (..., 2, 2) or (..., 3, 3)."""
-    a = _entries(A)
-    if len(a) == 2:
-        return a[0][0] * a[1][1] - a[0][1] * a[1][0]
-    return a[0][0] * _minor(a, 0, 0) + a[0][1] * _minor(a, 0, 1) + a[0][2] * _minor(a, 0, 2)
+    a = entries(A)
+    return reduce(torch.add, (entry * _minor(a, 0, j) for j, entry in enumerate(a[0])))
 
 
 def inverse(A: Tensor) -> Tensor:

@@ -1,0 +1,48 @@
+"""Load stepping that cuts back when a step fails."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from fem_ml.bridge.errors import ConvergenceError
+
+
+def ramp(
+    solve: Callable[[float], Any],
+    apply: Callable[[float], Any],
+    start: float,
+    end: float,
+    steps: int,
+    cutbacks: int,
+    after_step: Callable[[float], Any] | None,
+) -> list[float]:
+    """Take the load from `start` to `end`. `solve` gets each step's length, and undoes it on failure."""
+    if steps < 1:
+        raise ValueError(f"steps must be at least 1, not {steps}")
+
+    def load(position: Fraction) -> float:
+        return end if position == steps else start + (end - start) * float(position / steps)
+
+    # Positions count nominal steps exactly, so that halved steps add up to land on each of them.
+    position, length, reached = Fraction(0), Fraction(1), []
+    while position < steps:
+        apply(load(position + length))
+        try:
+            solve(abs(end - start) * float(length / steps))
+        except BaseException as error:
+            apply(load(position))
+            if not isinstance(error, ConvergenceError):
+                raise
+            if length <= Fraction(1, 2**cutbacks):
+                raise ConvergenceError(
+                    f"no equilibrium beyond load {load(position):g}, even after {cutbacks} cutbacks: {error}"
+                ) from error
+            length /= 2
+            continue
+        position += length
+        reached.append(load(position))
+        if after_step is not None:
+            after_step(reached[-1])
+        if length < 1 and position % (2 * length) == 0:
+            length *= 2
+    return reached
