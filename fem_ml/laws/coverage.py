@@ -1,5 +1,7 @@
 """The strains that a law's data covered."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
@@ -32,11 +34,13 @@ class Coverage(Model):
         self.register_buffer("bounds", torch.ones(_FACES, dtype=torch.float64))
 
     @classmethod
-    def around(cls, grad_u: Tensor, kinematics: Kinematics, isotropic: bool) -> "Coverage":
-        """The coverage of gradients (..., d, d)."""
-        d = grad_u.shape[-1]
-        coverage = cls(kinematics, d, isotropic).to(grad_u.device)
-        extents = [coverage._heights(chunk).amax(0) for chunk in grad_u.reshape(-1, d, d).split(_CHUNK)]
+    def around(cls, gradients: Tensor | Iterable[Tensor], kinematics: Kinematics, isotropic: bool) -> "Coverage":
+        """The coverage of displacement gradients (..., d, d), which may come in several batches."""
+        coverage, extents = None, []
+        for batch in [gradients] if isinstance(gradients, Tensor) else gradients:
+            coverage = coverage or cls(kinematics, batch.shape[-1], isotropic).to(batch.device)
+            extents += [coverage._heights(chunk).amax(0) for chunk in batch.flatten(0, -3).split(_CHUNK)]
+        assert coverage is not None
         support = torch.stack(extents).amax(0).clamp(min=0)
         coverage.bounds.copy_(support + _MARGIN * support.max())
         return coverage

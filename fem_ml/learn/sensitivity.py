@@ -1,0 +1,39 @@
+"""How nodal forces depend on a law's parameters."""
+
+import torch
+from torch import Tensor
+
+from fem_ml.laws import InvariantLaw, Law
+from fem_ml.learn.equilibrium import CHUNK_POINTS, Equilibrium
+
+
+def force_sensitivity(law: Law, names: list[str], body: Equilibrium, displacement: Tensor) -> Tensor:
+    """d internal forces / d the named parameters, flattened: (s, n, d) -> (s, n, d, p)."""
+    parameters = {name: law.get_parameter(name).detach() for name in names}
+    grad_u = body.gradient(displacement)
+    total = grad_u.new_zeros(*displacement.shape, sum(value.numel() for value in parameters.values()))
+    size = max(1, CHUNK_POINTS // (len(grad_u) * grad_u.shape[2]))
+    differentiate = _by_point if isinstance(law, InvariantLaw) else _by_parameter
+    for start in range(0, grad_u.shape[1], size):
+        cells = slice(start, start + size)
+        slopes = differentiate(law, parameters, grad_u[:, cells].flatten(0, 2))
+        body.add_forces(total, slopes.unflatten(0, grad_u[:, cells].shape[:3]), cells)
+    return total
+
+
+def _by_point(law: Law, parameters: dict[str, Tensor], grad_u: Tensor) -> Tensor:
+    """One reverse pass for each stress component, however many parameters there are."""
+    jacobian = torch.func.jacrev(lambda values, point: law.respond(point, overrides=values).stress)
+    parts = torch.func.vmap(jacobian, in_dims=(None, 0))(parameters, grad_u)
+    return torch.cat([part.reshape(*grad_u.shape, -1) for part in parts.values()], -1)
+
+
+def _by_parameter(law: Law, parameters: dict[str, Tensor], grad_u: Tensor) -> Tensor:
+    """One pass for each parameter, for laws that use autograd inside, which vmap cannot enter."""
+    with torch.enable_grad():
+        tracked = {name: value.clone().requires_grad_() for name, value in parameters.items()}
+        probe = torch.zeros_like(grad_u, requires_grad=True)
+        work = (probe * law.respond(grad_u, overrides=tracked).stress).sum()
+        slopes = torch.autograd.grad(work, list(tracked.values()), create_graph=True, materialize_grads=True)
+        entries = torch.cat([slope.flatten() for slope in slopes]) + 0 * probe.sum()
+        return torch.stack([torch.autograd.grad(entry, probe, retain_graph=True)[0] for entry in entries], -1)

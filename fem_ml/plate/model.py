@@ -1,0 +1,135 @@
+"""The plate in DOLFINx: symmetry on the left and bottom, parabolic normal tractions on the right and top."""
+
+from collections.abc import Callable
+
+import basix.ufl
+import numpy as np
+import ufl
+from dolfinx import fem
+from dolfinx import mesh as meshes
+from dolfinx.fem.petsc import NonlinearProblem
+from mpi4py import MPI
+from scipy.spatial import KDTree
+from ufl.core.expr import Expr
+
+from fem_ml.learn import Mesh
+from fem_ml.plate import reference
+from fem_ml.plate.data import EDGES
+from fem_ml.plate.materials import Material
+
+# VTK goes round a quadrilateral and DOLFINx goes row by row. The swap is its own inverse.
+_ORDER = {3: [0, 1, 2], 4: [0, 1, 3, 2]}
+_NEWTON = {"snes_rtol": 1e-12, "snes_stol": 1e-10, "snes_max_it": 100, "ksp_type": "preonly", "pc_type": "lu"}
+
+
+def paper_mesh(refinement: int = 1) -> Mesh:
+    """The paper's quarter plate: 10 x 8 cm, with 11 x 9 nodes before refinement."""
+    size = np.array([0.10, 0.08])
+    domain = meshes.create_rectangle(MPI.COMM_SELF, [[0, 0], size], [10 * refinement, 8 * refinement], meshes.CellType.quadrilateral)
+    points, tags = domain.geometry.x[:, :2].copy(), {}
+    for name, axis, at in zip(EDGES, (0, 1, 0, 1), (0, 0, *size), strict=True):
+        nodes = np.flatnonzero(np.isclose(points[:, axis], at))
+        nodes = nodes[points[nodes, 1 - axis].argsort()]
+        tags[name] = np.stack([nodes[:-1], nodes[1:]], 1)
+    return Mesh(points, domain.geometry.dofmaps[0][:, _ORDER[4]], tags)
+
+
+class Plate:
+    """The boundary-value problem on one rank, for any stress. Fields (n, 2) follow the `Mesh`'s nodes."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self.mesh, corners = mesh, mesh.cells.shape[1]
+        element = basix.ufl.element("Lagrange", "triangle" if corners == 3 else "quadrilateral", 1, shape=(2,))
+        self.domain = meshes.create_mesh(MPI.COMM_SELF, mesh.cells[:, _ORDER[corners]].astype(np.int64), element, mesh.points)
+        space = fem.functionspace(self.domain, element)
+        self.u, self._v = fem.Function(space), ufl.TestFunction(space)
+        self._dofs = KDTree(space.tabulate_dof_coordinates()[:, :2]).query(mesh.points)[1]
+        if len(np.unique(self._dofs)) < len(self._dofs):
+            raise ValueError("the mesh has nodes that coincide; merge them")
+        self.degree = 1 if corners == 3 else 2
+
+        facets = [self._facets(name) for name in EDGES]
+        self.bcs = [
+            fem.dirichletbc(0.0, fem.locate_dofs_topological(space.sub(axis), 1, facets[axis]), space.sub(axis))
+            for axis in range(2)
+        ]
+        self.tractions = fem.Constant(self.domain, np.zeros((2, 3)))
+        ds = ufl.ds(self.domain, subdomain_data=list(enumerate(self._sides(f) for f in facets[2:])), degree=3)
+        self._load = sum(self._traction(edge) * ufl.dot(ufl.FacetNormal(self.domain), self._v) * ds(edge) for edge in range(2))
+        self._compiled_load = fem.form(self._load)
+
+    def residual(self, stress: Expr) -> ufl.Form:
+        return ufl.inner(stress, ufl.grad(self._v)) * ufl.dx(degree=self.degree) - self._load
+
+    def sampler(self, expression: Expr) -> Callable[[], np.ndarray]:
+        """A function that evaluates the expression at the quadrature points: (c, q, ...), in the `Mesh`'s order."""
+        compiled = fem.Expression(expression, basix.make_quadrature(self.domain.basix_cell(), self.degree)[0])
+        cells = self.domain.topology.original_cell_index.argsort()
+        return lambda: compiled.eval(self.domain, cells)
+
+    @property
+    def displacement(self) -> np.ndarray:
+        return self.u.x.array.reshape(-1, 2)[self._dofs]
+
+    @displacement.setter
+    def displacement(self, values: np.ndarray | float) -> None:
+        self.u.x.array.reshape(-1, 2)[self._dofs] = values
+
+    def loads(self) -> np.ndarray:
+        """The nodal forces of the present tractions, per unit thickness."""
+        return fem.assemble_vector(self._compiled_load).array.reshape(-1, 2)[self._dofs]
+
+    def _facets(self, name: str) -> np.ndarray:
+        topology = self.domain.topology
+        topology.create_connectivity(1, 2)
+        outer = meshes.exterior_facet_indices(topology)
+        ends = self.domain.geometry.input_global_indices[meshes.entities_to_geometry(self.domain, 1, outer)]
+        facets = outer[np.isin(ends, self.mesh.tagged(name)).all(1)]
+        if not len(facets):
+            raise ValueError(f"the mesh's tag {name!r} holds no edge of its boundary")
+        return facets
+
+    def _sides(self, facets: np.ndarray) -> np.ndarray:
+        return fem.compute_integration_domains(fem.IntegralType.exterior_facet, self.domain.topology, facets)
+
+    def _traction(self, edge: int) -> Expr:
+        """The parabola through the edge's three values, along y on the right and along x on top."""
+        along = self.mesh.points[self.mesh.tagged(EDGES[2 + edge]), 1 - edge]
+        if np.ptp(along) == 0:
+            raise ValueError(f"the mesh's edge {EDGES[2 + edge]!r} must run along {'yx'[edge]}")
+        # Constants, so that all meshes share one compiled form.
+        start, length = (fem.Constant(self.domain, float(value)) for value in (along.min(), np.ptp(along)))
+        s = (ufl.SpatialCoordinate(self.domain)[1 - edge] - start) / length
+        return sum(self.tractions[edge, k] * b for k, b in enumerate(((1 - s) * (1 - 2 * s), 4 * s * (1 - s), s * (2 * s - 1))))
+
+
+class ReferenceSolver:
+    """Solves the plate with the true law, in DOLFINx alone. A result does not depend on earlier ones."""
+
+    def __init__(self, plate: Plate, material: Material) -> None:
+        self.plate, self._material = plate, material
+        self.stress = reference.true_stress(material, ufl.grad(plate.u))
+        self._problem = self._newton(self.stress)
+        if material.kinematics == "small":
+            # A power law's tangent is no use at zero strain, so Newton starts from a scaled linear solution.
+            linear = self._newton(reference.power_law(ufl.grad(plate.u), 1.0, 1.0, material.parameters["nu"]))
+            self._linear = np.stack([self._run(linear, unit, 0.0) for unit in np.eye(6).reshape(6, 2, 3)], -1)
+
+    def solve(self, tractions: np.ndarray) -> np.ndarray:
+        """The displacement (n, 2) under tractions (2, 3)."""
+        if self._material.kinematics == "finite":
+            return self._run(self._problem, tractions, 0.0)
+        level, law = abs(tractions).mean(), self._material.parameters
+        return self._run(self._problem, tractions, self._linear @ tractions.ravel() * (level / law["K"]) ** (1 / law["n"]) / level)
+
+    def _newton(self, stress: Expr) -> NonlinearProblem:
+        plate = self.plate
+        return NonlinearProblem(plate.residual(stress), plate.u, bcs=plate.bcs, petsc_options_prefix="plate_", petsc_options=_NEWTON)
+
+    def _run(self, problem: NonlinearProblem, tractions: np.ndarray, guess: np.ndarray | float) -> np.ndarray:
+        self.plate.tractions.value, self.plate.displacement = tractions, guess
+        problem.solve()
+        balanced = problem.solver.getFunctionNorm() <= 1e-8 * np.linalg.norm(self.plate.loads())
+        if not balanced:
+            raise RuntimeError(f"the reference solve did not converge (SNES reason {problem.solver.getConvergedReason()})")
+        return self.plate.displacement

@@ -1,0 +1,123 @@
+"""The plate's steps. They share one folder, and each is collective over all ranks."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+from mpi4py import MPI
+
+from fem_ml import batch, learn
+from fem_ml.atomic import replacing
+from fem_ml.batch_file import Batch
+from fem_ml.model_files import load, save
+from fem_ml.parallel import on_root
+from fem_ml.plate import data
+from fem_ml.plate.data import PlateData
+from fem_ml.plate.materials import material_named
+from fem_ml.report import Report
+
+MESHES = Path(__file__).parent / "meshes"
+DEFAULT_STEPS = 8000
+
+
+def generate(
+    material: str,
+    directory: str | Path,
+    *,
+    samples: int | None = None,
+    mesh: str | Path | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Batch:
+    """Solve the plate under random loads, into `directory`/data.h5. The paper's count is the default.
+
+    `mesh` is a file whose edges are tagged left, bottom, right and top; the default is the paper's grid.
+    """
+    from fem_ml.plate.model import Plate, ReferenceSolver, paper_mesh
+
+    chosen = material_named(material)
+    if samples is not None and samples < 5:
+        raise ValueError(f"at least 5 samples are needed to train and test on, not {samples}")
+    plate = Plate(paper_mesh() if mesh is None else data.read_plate_mesh(mesh))
+    solver = ReferenceSolver(plate, chosen)
+
+    def sample(rng: np.random.Generator) -> dict[str, np.ndarray]:
+        tractions = chosen.draw_tractions(rng)
+        return {"tractions": tractions, "displacement": solver.solve(tractions), "loads": plate.loads()}
+
+    attributes = data.attributes(chosen, plate.mesh)
+    path = Path(directory) / "data.h5"
+    return batch.generate(sample, samples or chosen.samples, path, seed, attributes=attributes, overwrite=overwrite)
+
+
+def train(directory: str | Path, *, steps: int = DEFAULT_STEPS, seed: int = 0, overwrite: bool = False) -> Path:
+    """Train a PGNNIV on the first 80% of the data. Returns the path of its law. Needs no DOLFINx.
+
+    It writes law.safetensors (H), predictor.safetensors (Y) and training.json. A finished training with
+    the same data and settings is kept.
+    """
+    return on_root(MPI.COMM_WORLD, lambda: _train(Path(directory), steps, seed, overwrite))
+
+
+def check(directory: str | Path, *, other_mesh: str | Path | None = None) -> Report:
+    """Score the PGNNIV on the last 20% of the data, solve with its law in DOLFINx, and write the report.
+
+    `other_mesh` is the second shape to solve on; the default is a plate with a hole.
+    """
+    return on_root(MPI.COMM_WORLD, lambda: _check(Path(directory), other_mesh))
+
+
+def run(
+    material: str,
+    directory: str | Path,
+    *,
+    samples: int | None = None,
+    mesh: str | Path | None = None,
+    steps: int = DEFAULT_STEPS,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Report:
+    """`generate`, `train` and `check`. Run again, it goes on from the last finished sample or step."""
+    generate(material, directory, samples=samples, mesh=mesh, seed=seed, overwrite=overwrite)
+    train(directory, steps=steps, seed=seed, overwrite=overwrite)
+    return check(directory)
+
+
+def _train(directory: Path, steps: int, seed: int, overwrite: bool) -> Path:
+    training, _ = PlateData.read(directory / "data.h5")
+    settings = {"data": _digest(training), "steps": steps, "seed": seed}
+    law_file, record_file = directory / "law.safetensors", directory / "training.json"
+    if law_file.exists() and not overwrite:
+        if record_file.exists() and json.loads(record_file.read_text())["settings"] == settings:
+            return law_file
+        raise FileExistsError(f"{law_file} comes from other data or settings; choose another folder, or overwrite it")
+
+    trained = learn.train(training.experiment(), training.material.kinematics, "plane-stress", steps=steps, seed=seed)
+    # The law goes last: where it exists, the other two belong to it.
+    law_file.unlink(missing_ok=True)
+    with replacing(record_file) as scratch:
+        scratch.write_text(json.dumps({"version": 1, "settings": settings, "H": trained.fit.history, "Y": trained.history}))
+    save(trained.predictor, directory / "predictor.safetensors")
+    save(trained.law, law_file)
+    return law_file
+
+
+def _check(directory: Path, other_mesh: str | Path | None) -> Report:
+    from fem_ml.plate import checking, reporting
+
+    training, test = PlateData.read(directory / "data.h5")
+    law, predictor = (load(directory / f"{name}.safetensors").requires_grad_(False) for name in ("law", "predictor"))
+    record = json.loads((directory / "training.json").read_text())
+    if record["settings"]["data"] != _digest(training):
+        raise ValueError(f"the law in {directory} was trained on other data than its data.h5; train it again")
+    other = data.read_plate_mesh(other_mesh or MESHES / "plate-with-hole.msh")
+    if other_mesh is None and np.array_equal(other.points, test.mesh.points):
+        other = data.read_plate_mesh(MESHES / "cruciform.msh")
+    held_out = checking.score(law, predictor, test)
+    solves = {"training_mesh": checking.plug_back(law, test.mesh, test), "other_shape": checking.plug_back(law, other, test)}
+    return reporting.write(directory, law, test, record, held_out, solves)
+
+
+def _digest(training: PlateData) -> str:
+    return hashlib.sha256(training.displacement.tobytes() + training.loads.tobytes()).hexdigest()
