@@ -1,6 +1,7 @@
 name: fem-ml
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - python=3.12
   - fenics-dolfinx=0.11
@@ -10,12 +11,12 @@ dependencies:
   - pytorch
   - meshio
   - python-gmsh
+  - vtk-base
   - numba
   - scipy
   - pandas
   - h5py
   - matplotlib-base
-  - scikit-image
   - safetensors
   - pydantic
   - typer

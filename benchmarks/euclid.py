@@ -1,6 +1,6 @@
 """Discovery on the public EUCLID plates: stress error against their true energies.
 
-    python benchmarks/euclid.py FOLDER [SPECIMEN...]
+python benchmarks/euclid.py FOLDER [SPECIMEN...]
 """
 
 import sys
@@ -31,9 +31,7 @@ def true_law(name):
 def stress_error(law, folder):
     """On all cells and steps of the noise-free solution, which the true law gives under the same grips."""
     experiment, truth = read_specimen(folder / "specimen.toml").experiment, true_law(folder.name)
-    exact = DisplacementMisfit(truth, experiment, experiment.displacement)
-    assert exact.residual().isfinite().all()
-    grad_u = experiment.body.gradient(torch.stack([state.displacement for state in exact.solved]))
+    grad_u = experiment.body.gradient(DisplacementMisfit(truth, experiment).simulate()[0])
     return ((law.stress(grad_u) - truth.stress(grad_u)).norm() / truth.stress(grad_u).norm()).item()
 
 

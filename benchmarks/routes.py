@@ -9,7 +9,12 @@ from mpi4py import MPI
 
 MU, LAM = 1.0, 10.0
 LU = {"snes_linesearch_type": "none", "ksp_type": "preonly", "pc_type": "lu", "pc_factor_mat_solver_type": "mumps"}
-ELEMENTS = {"Q1-hex": ("hexahedron", 1), "P2-tet": ("tetrahedron", 2), "Q1-quad": ("quadrilateral", 1), "P2-tri": ("triangle", 2)}
+ELEMENTS = {
+    "Q1-hex": ("hexahedron", 1),
+    "P2-tet": ("tetrahedron", 2),
+    "Q1-quad": ("quadrilateral", 1),
+    "P2-tri": ("triangle", 2),
+}
 
 
 class Block:
@@ -43,7 +48,9 @@ def users_energy(F):
     The determinant is spelled out for the peer's sake: under vmap(jacfwd(grad)), torch.linalg.det is
     three times as slow and gives wrong tangents.
     """
-    J = sum(F[..., 0, j] * (F[..., 1, j - 2] * F[..., 2, j - 1] - F[..., 1, j - 1] * F[..., 2, j - 2]) for j in range(3))
+    J = sum(
+        F[..., 0, j] * (F[..., 1, j - 2] * F[..., 2, j - 1] - F[..., 1, j - 1] * F[..., 2, j - 2]) for j in range(3)
+    )
     return MU / 2 * ((F * F).sum((-2, -1)) - 3) - MU * J.log() + LAM / 2 * J.log() ** 2
 
 
@@ -106,7 +113,9 @@ def external_operator_assembler(block, law):
         return tuple(part.reshape(-1).numpy() for part in both(torch.from_numpy(grad_u).reshape(-1, d, d)))
 
     space = fem.functionspace(block.mesh, basix.ufl.quadrature_element(block.mesh.basix_cell(), (d, d), degree=2))
-    P = peer.FEMExternalOperator(ufl.grad(block.u), function_space=space, external_function=lambda _: tangent_and_stress)
+    P = peer.FEMExternalOperator(
+        ufl.grad(block.u), function_space=space, external_function=lambda _: tangent_and_stress
+    )
     residual = block.residual(P)
     jacobian = ufl.algorithms.expand_derivatives(ufl.derivative(residual, block.u))
     (residual, operators), (jacobian, derivatives) = map(peer.replace_external_operators, (residual, jacobian))
@@ -119,3 +128,10 @@ def external_operator_assembler(block, law):
         return assemble_forms()
 
     return assemble
+
+
+def named_assembler(block, name):
+    """`name` is "native", a law's name, or that after "peer-"."""
+    if name.startswith("peer-"):
+        return external_operator_assembler(block, name.removeprefix("peer-"))
+    return assembler(block, native(block) if name == "native" else bridge(block, name))

@@ -54,7 +54,11 @@ def generate(
     if pending is not None:
         mine = np.flatnonzero(pending)[comm.rank :: comm.size]
         shown, resumed = show_progress and comm.rank == 0, count - int(pending.sum())
-        with together(comm, patient=True), threadpool_limits(fair_threads()), progress("samples", count, shown) as report:
+        with (
+            together(comm, patient=True),
+            threadpool_limits(fair_threads()),
+            progress("samples", count, shown) as report,
+        ):
             # Rank 0 speaks for all: their shares are equal, and asking them would make them wait.
             run.work(mine, comm.rank, lambda done: report(min(count, resumed + done * comm.size)))
         on_root(comm, run.finish)
@@ -157,7 +161,9 @@ class _Run:
         if not changed and witness is not None and not _agree(self._draw(witness[0])[0] or {}, witness[1]):
             changed = ["sample function"]
         if changed:
-            raise FileExistsError(f"{place} was made with another {', '.join(changed)}; choose another path, or overwrite it")
+            raise FileExistsError(
+                f"{place} was made with another {', '.join(changed)}; choose another path, or overwrite it"
+            )
 
     @contextmanager
     def _journals(self) -> Iterator[list[Journal]]:
@@ -179,8 +185,7 @@ class _Run:
 
 def _agree(new: Sample, old: Sample) -> bool:
     return new.keys() == old.keys() and all(
-        new[name].shape == np.shape(value)
-        and np.allclose(new[name], value, 0, 1e-7 * np.abs(value).max(initial=0))
+        new[name].shape == np.shape(value) and np.allclose(new[name], value, 0, 1e-7 * np.abs(value).max(initial=0))
         for name, value in old.items()
     )
 

@@ -58,7 +58,9 @@ def summary(path: Path) -> Batch:
 
 def merge(journals: list[Journal], path: Path, attributes: Mapping[str, Any], finished: np.ndarray) -> None:
     """Write the journals' samples to `path` in order, holding a few megabytes at a time."""
-    failures = dict(sorted(item for journal in journals for item in journal.failures().items() if not finished[item[0]]))
+    failures = dict(
+        sorted(item for journal in journals for item in journal.failures().items() if not finished[item[0]])
+    )
     layouts = sorted(layout for journal in journals for layout in journal.layouts())
     if not layouts:
         raise RuntimeError(f"all {len(failures)} samples failed, the first with {failures[0]}")

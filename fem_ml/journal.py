@@ -50,7 +50,12 @@ def opened(path: Path) -> Iterator[Journal]:
     try:
         with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as connection:
             # An exclusive log needs no shared memory, so it works on network file systems.
-            for setting in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL", "cache_size = 16"):
+            for setting in (
+                "locking_mode = EXCLUSIVE",
+                "journal_mode = WAL",
+                "synchronous = NORMAL",
+                "cache_size = 16",
+            ):
                 connection.execute(f"PRAGMA {setting}")
             connection.execute("CREATE TABLE IF NOT EXISTS samples (id INTEGER PRIMARY KEY, layout, failure, data)")
             yield Journal(connection)

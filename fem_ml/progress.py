@@ -14,7 +14,13 @@ _LOG_INTERVAL = 5.0
 def progress(title: str, total: int, shown: bool = True) -> Iterator[Callable[..., None]]:
     """Yield `report(done, note="")`. Without a terminal, as under mpiexec, it prints a line now and then."""
     console = Console(stderr=True, markup=False, highlight=False)
-    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    columns = (
+        TextColumn(title),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}"),
+    )
     started = logged = time.monotonic()
     with Progress(*columns, console=console, disable=not (shown and console.is_terminal)) as bar:
         task = bar.add_task("", total=total)

@@ -9,7 +9,22 @@ from catalogue import neo_hookean_energy
 from dolfinx import fem
 from dolfinx import mesh as meshes
 from mpi4py import MPI
-from twins import (NATIVE_OPTIONS, assert_same, assert_twins, bent, boundary, bridged, displacement, hold, hooke, integral, native, neo_hookean, unit_mesh, mesh_on_one_rank)
+from twins import (
+    NATIVE_OPTIONS,
+    assert_same,
+    assert_twins,
+    bent,
+    boundary,
+    bridged,
+    displacement,
+    hold,
+    hooke,
+    integral,
+    mesh_on_one_rank,
+    native,
+    neo_hookean,
+    unit_mesh,
+)
 from ufl import dot, grad, inner
 
 import fem_ml
@@ -34,7 +49,9 @@ def test_cells_and_degrees(cell, degree):
     assert_twins(residual, neo_hookean(grad(u)), fem_ml.stress(RUBBER, u), u, bcs)
 
 
-@pytest.mark.parametrize(("cell", "geometry"), [("triangle", 2), ("quadrilateral", 3), ("tetrahedron", 2), ("hexahedron", 1)])
+@pytest.mark.parametrize(
+    ("cell", "geometry"), [("triangle", 2), ("quadrilateral", 3), ("tetrahedron", 2), ("hexahedron", 1)]
+)
 def test_curved_cells(cell, geometry):
     u, _, residual, bcs = cantilever(bent(unit_mesh(cell), geometry), geometry)
     assert_twins(residual, neo_hookean(grad(u)), fem_ml.stress(RUBBER, u), u, bcs)
@@ -233,9 +250,11 @@ def test_the_rest_of_the_script_still_works(warped):
     """Reactions from the residual and post-processing of the stress, as users write them."""
     mesh = bent(unit_mesh("hexahedron"), 1) if warped else unit_mesh("hexahedron")
     dx = ufl.dx(degree=4)
-    u, v, residual, bcs = cantilever(mesh, dx=dx)
+    u, _, residual, bcs = cantilever(mesh, dx=dx)
     P, expected = fem_ml.stress(RUBBER, u), neo_hookean(grad(u))
-    problem = assert_twins(residual, expected, P, u, bcs, J=ufl.derivative(residual(P), u), petsc_options=NATIVE_OPTIONS)
+    problem = assert_twins(
+        residual, expected, P, u, bcs, J=ufl.derivative(residual(P), u), petsc_options=NATIVE_OPTIONS
+    )
 
     probe = fem.Function(u.function_space)
     probe.interpolate(lambda x: np.stack([x[0] * x[1], np.isclose(x[0], 0), x[2] ** 2]))

@@ -68,7 +68,7 @@ def test_elastoplastic_thick_cylinder():
     front = brentq(lambda c: 2 * np.log(c) + 1 - c**2 / 4 - 1.25, 1, 2)
     assert integral(u[0] * boundary(mesh, 0, 2.0)) / 0.1 == pytest.approx(front**2 / (4 * shear_modulus), rel=1e-3)
 
-    with pytest.raises(fem_ml.ConvergenceError, match="no equilibrium beyond load 1.38"):
+    with pytest.raises(fem_ml.ConvergenceError, match=r"no equilibrium beyond load 1\.38"):
         problem.ramp(pressure, 1.5, cutbacks=6)
     assert float(pressure.value) == pytest.approx(2 * np.log(2), rel=5e-3)
 
@@ -102,6 +102,7 @@ def test_a_users_gru_steps_once_for_each_converged_solve():
 @pytest.mark.parametrize("name", ["plastic", "gru"])
 def test_newton_converges_quadratically(name):
     problem, load = bent_beam(HISTORY[name]())
+    problem.solver.setTolerances(stol=1e-14)
     problem.ramp(load, 0.3)
     norms = np.array(problem.residuals) / problem.residuals[0]
     assert norms[-1] < 1e-11 and np.count_nonzero((norms < 1e-3) & (norms > 1e-11)) <= 2
@@ -117,7 +118,7 @@ def test_history_outlives_the_problem():
 
 def test_ramp_cuts_back_and_failed_steps_leave_no_trace():
     problem, load = bent_beam(HISTORY["plastic"]())
-    problem.solver.setTolerances(max_it=5)
+    problem.solver.setTolerances(max_it=4)
     reached = problem.ramp(load, 0.5, steps=2)
     assert len(reached) > 2 and {0.25, 0.5} <= set(reached)
     replay, load = bent_beam(HISTORY["plastic"]())

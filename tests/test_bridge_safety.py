@@ -8,7 +8,18 @@ from catalogue import OGDEN, neo_hookean_energy, random_gradients
 from dolfinx import fem
 from dolfinx import mesh as meshes
 from mpi4py import MPI
-from twins import assert_same, assert_twins, boundary, bridged, displacement, hold, integral, native, neo_hookean, unit_mesh
+from twins import (
+    assert_same,
+    assert_twins,
+    boundary,
+    bridged,
+    displacement,
+    hold,
+    integral,
+    native,
+    neo_hookean,
+    unit_mesh,
+)
 from ufl import grad, inner
 
 import fem_ml
@@ -156,7 +167,9 @@ def test_users_own_solver_options():
     options = {"ksp_type": "cg", "pc_type": "gamg", "ksp_rtol": 1e-12, "snes_error_if_not_converged": True}
     residual = lambda P: (inner(P, grad(v)) + 0.05 * v[1]) * ufl.dx(degree=2)  # noqa: E731
     P, bcs = fem_ml.stress(laws.NeoHookean(1.0, 4.0), u), [hold(u.function_space, 0, 0.0)]
-    problem = assert_twins(residual, neo_hookean(grad(u)), P, u, bcs, petsc_options=options, petsc_options_prefix="mine_")
+    problem = assert_twins(
+        residual, neo_hookean(grad(u)), P, u, bcs, petsc_options=options, petsc_options_prefix="mine_"
+    )
     assert problem.solver.getKSP().getPC().getType() == "gamg"
 
 

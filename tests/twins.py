@@ -67,9 +67,11 @@ def boundary(mesh, axis, at):
 
 def hold(V, axis, at, value=0.0, component=None):
     """A Dirichlet condition on a face, for all components or for one."""
-    space, value = (V, np.full(V.value_shape, value)) if component is None else (V.sub(component), value)
+    space = V if component is None else V.sub(component)
+    if not isinstance(value, fem.Constant):
+        value = fem.Constant(V.mesh, np.full(V.value_shape, value) if component is None else value)
     dofs = fem.locate_dofs_topological(space, V.mesh.topology.dim - 1, facets(V.mesh, axis, at))
-    return fem.dirichletbc(value if isinstance(value, fem.Constant) else fem.Constant(V.mesh, value), dofs, space)
+    return fem.dirichletbc(value, dofs, space)
 
 
 def neo_hookean(grad_u, mu=1.0, lam=4.0):

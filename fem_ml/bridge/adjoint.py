@@ -76,9 +76,13 @@ class Adjoint:
         # The work of the residual on multipliers, plus that of each law's cotangent on its gradient.
         self._multipliers = [fem.Function(u.function_space) for u in system.unknowns]
         self._duals = [fem.Function(term.value.function_space) for term in self._terms]
-        work = sum(ufl.replace(f, {f.arguments()[0]: m}) for f, m in zip(split.rest("value"), self._multipliers, strict=True))
+        work = sum(
+            ufl.replace(f, {f.arguments()[0]: m}) for f, m in zip(split.rest("value"), self._multipliers, strict=True)
+        )
         for term, dual in zip(self._terms, self._duals, strict=True):
-            work += ufl.inner(dual, term.points.stress.gradient) * ufl.dx(system.mesh, metadata=term.points.rule.metadata)
+            work += ufl.inner(dual, term.points.stress.gradient) * ufl.dx(
+                system.mesh, metadata=term.points.rule.metadata
+            )
         self._gradients = Gradients(work, system.compile_options)
 
         self.fields = [field for stress in self.stresses for field in stress.fields.values()]
@@ -108,7 +112,9 @@ class Adjoint:
 
         self._through_laws(given, [])
         loads = [fem.Function(u.function_space) for u in system.unknowns]
-        for load, u, cotangent, constrained in zip(loads, system.unknowns, given.unknowns, system.constrained, strict=True):
+        for load, u, cotangent, constrained in zip(
+            loads, system.unknowns, given.unknowns, system.constrained, strict=True
+        ):
             assign(load, cotangent + self._gradients(u))
             load.x.array[constrained] = 0
         self._solve_transposed(loads)
@@ -161,7 +167,9 @@ class Adjoint:
                         loss = loss + (new_history[value][:, chunk.cells] * response.state[name]).sum()
                         new_history[value][:, chunk.cells] = 0
 
-                    pulled = iter(torch.autograd.grad(loss, [grad_u, *state.values(), *parameters], materialize_grads=True))
+                    pulled = iter(
+                        torch.autograd.grad(loss, [grad_u, *state.values(), *parameters], materialize_grads=True)
+                    )
                     store(dual, chunk, next(pulled) / chunk.volume[..., None, None])
                     for value in points.state.values():
                         old_history[value][:, chunk.cells] += next(pulled)

@@ -61,7 +61,9 @@ class Checkpoint:
             if file.attrs["version"] > FORMAT_VERSION:
                 raise ValueError(f"{path} has format version {file.attrs['version']}; upgrade fem-ml to read it")
             same_size = file["corners"].shape == (count, *corners.shape[1:])
-            if not same_size or not np.allclose(file["corners"][:][cells], corners, 0, 1e-10 * abs(corners).max(initial=0)):
+            if not same_size or not np.allclose(
+                file["corners"][:][cells], corners, 0, 1e-10 * abs(corners).max(initial=0)
+            ):
                 raise ValueError(f"{path} comes from another mesh")
             arrays = {name: file[name][:][cells] for name in file if name != "corners"}
         return cls(arrays)

@@ -11,7 +11,7 @@ from ufl.classes import Conj, Division, Inner, Product, Sum, Zero
 from ufl.core.expr import Expr
 
 from fem_ml.bridge.quadrature import Rule
-from fem_ml.bridge.stress import Stress
+from fem_ml.bridge.stress_function import Stress
 
 
 def stresses_in(expression: Expr | ufl.Form | ufl.Integral) -> list[Stress]:

@@ -25,13 +25,19 @@ class Halo:
         own = (first <= columns) & (columns < last)
         targets = [(inner, own, columns - first), (outer, ~own, np.searchsorted(outer_columns, columns))]
         self._targets = [
-            (block, np.flatnonzero(chosen), _positions(block.starts, block.columns, rows[chosen] - first, local[chosen], d))
+            (
+                block,
+                np.flatnonzero(chosen),
+                _positions(block.starts, block.columns, rows[chosen] - first, local[chosen], d),
+            )
             for block, chosen, local in targets
             if block is not None
         ]
 
     def flush(self) -> None:
         """Move `blocks` into the matrix. Collective."""
+        if self._comm.size == 1:
+            return
         received = self._exchange(self.blocks)
         self.blocks[:] = 0
         for block, chosen, positions in self._targets:

@@ -99,7 +99,11 @@ class LinearSolver:
             if not math.isfinite(norm):
                 return reasons.DIVERGED_NANORINF
             # Give up on an old preconditioner as soon as its rate shows that it will not get there.
-            hopeless = stale and iteration >= 2 and norm * min(1, norm / history[0]) ** (limit / iteration) > target
+            hopeless = (
+                stale
+                and iteration >= 4
+                and history[0] * min(1, norm / history[2]) ** (limit / (iteration - 2)) > target
+            )
             return reasons.DIVERGED_MAX_IT if hopeless or iteration >= limit else reasons.ITERATING
 
         self._ksp.getPC().setReusePreconditioner(stale)

@@ -64,10 +64,24 @@ class Newton:
         self.snes.setErrorIfNotConverged(False)
         self.snes.getKSP().setErrorIfNotConverged(False)
 
-    def solve(self) -> None:
-        """Iterate from `system.x`, and leave the solution in it."""
+    def solve(self, wary: bool = False) -> None:
+        """Iterate from `system.x`, and leave the solution in it.
+
+        An iteration that wanders may end on another branch of solutions. If `wary`, it is stopped.
+        """
+        start, self._wary = self._system.x.copy(), wary
+        try:
+            self._attempt(_RISES)
+        except ConvergenceError:
+            if wary or self._rises_left == _RISES:
+                raise
+            # A bold step may have led astray, so try once more without any.
+            start.copy(self._system.x)
+            self._attempt(0)
+
+    def _attempt(self, rises: int) -> None:
         self.history, self._error, self._obstacle = [], None, ""
-        self._rises, self._shortened, self._stuck, self._solving = 0, False, False, True
+        self._rises_left, self._shortened, self._stuck, self._solving = rises, False, False, True
         try:
             with visible(self.snes, self._options):
                 self.snes.solve(None, self._system.x)
@@ -116,13 +130,13 @@ class Newton:
         norm, self._shortened = self.history[-1], False
         self._system.move_to(x)
         unconditional = self._near_floor(norm, step.norm(), x.norm()) or self._system.has_gap()
-        allowed = math.inf if unconditional else norm * (_LARGEST_RISE if self._rises < _RISES else 1)
+        allowed = math.inf if unconditional else norm * (_LARGEST_RISE if self._rises_left else 1)
         for _ in range(_SHORTENINGS * (self._error is None)):
             self._trial.waxpy(-1.0, step, x)
             error = self._guarded(lambda: self._system.residual(self._trial, self._trial_residual))
             reached = math.inf if error else self._trial_residual.norm()
             if reached < allowed:
-                self._rises += reached > norm and not unconditional
+                self._rises_left -= reached > norm and not unconditional
                 self._trial_is_current = True
                 return self._shortened
             if error and not isinstance(error, InadmissibleError):
@@ -154,13 +168,24 @@ class Newton:
                 return _Reason.CONVERGED_FNORM_ABS
             if iteration and norm <= rtol * self._first:
                 return _Reason.CONVERGED_FNORM_RELATIVE
-            stalled = iteration > 1 and norm > 0.5 * self.history[-2] and self._near_floor(norm, step, solution)
-            if iteration and not self._shortened and (stalled or step <= max(stol * solution, self._resolution)):
+            if iteration and not self._shortened and self._has_settled(step, solution, stol):
                 return _Reason.CONVERGED_SNORM_RELATIVE
+        wanders = self._wary and iteration > 2 and norm > max(self.history[-3:-1])
+        if wanders and not self._near_floor(norm, step, solution):
+            return _Reason.DIVERGED_DTOL
         # Solve no closer than quadratic convergence needs, and no closer than the goal.
-        progress = norm / self._first if self._first else 1.0
-        self._linear.tolerance = max(min(1e-3, progress), min(1e-3, 0.1 * rtol / (progress or 1.0)), 1e-12)
+        progress = norm / self._first if self._first and norm else 1.0
+        self._linear.tolerance = min(1e-3, max(progress, 0.1 * rtol / progress, 1e-12))
         return _Reason.DIVERGED_MAX_IT if iteration >= limit else _Reason.ITERATING
+
+    def _has_settled(self, step: float, solution: float, stol: float) -> bool:
+        """Whether the last step was negligible, the next one would be, or only rounding is left."""
+        contraction = self.history[-1] / (self.history[-2] or 1.0)
+        if step <= max(stol * solution, self._resolution):
+            return True
+        if step <= stol**0.5 * solution and step * contraction <= 0.1 * stol * solution:
+            return True
+        return len(self.history) > 2 and contraction > 0.5 and self._near_floor(self.history[-1], step, solution)
 
 
 def _weak(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """The quadrature points of one integral, at which a law is evaluated in cache-sized chunks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -10,8 +11,8 @@ from dolfinx import fem
 from torch import Tensor
 
 from fem_ml.bridge.quadrature import Rule, geometry
-from fem_ml.bridge.stress import Stress
-from fem_ml.laws import Response, tensors
+from fem_ml.bridge.stress_function import Stress
+from fem_ml.laws import InvariantLaw, Response, tensors
 from fem_ml.laws.base import State
 
 _CHUNK_POINTS = 8192
@@ -76,14 +77,15 @@ class MaterialPoints:
 
     def respond(self, chunk: Chunk, grad_u: Tensor, tangent: bool = False) -> Response:
         """The law's response to grad_u (q, c, d, d). The history is read and not changed."""
-        if self.law.kinematics == "finite" and tensors.determinant(grad_u + tensors.identity(grad_u)).min() <= 0:
-            raise InadmissibleError("an element is inverted")
-        with torch.no_grad():
+        # Inference mode trims each operation's overhead, but only closed forms can do without autograd.
+        with torch.inference_mode(isinstance(self.law, InvariantLaw)), torch.no_grad():
+            finite = self.law.kinematics == "finite"
+            if finite and tensors.determinant(grad_u + tensors.identity(grad_u)).min().item() <= 0:
+                raise InadmissibleError("an element is inverted")
             response = self.law.respond(grad_u, self.state_of(chunk), self.dt, tangent=tangent, overrides=chunk.fields)
-        if not response.stress.sum().isfinite():
-            raise InadmissibleError("the law's stress is NaN or infinite")
-        if response.tangent is not None and not response.tangent.sum().isfinite():
-            raise InadmissibleError("the law's tangent is NaN or infinite")
+            for name, values in (("stress", response.stress), ("tangent", response.tangent)):
+                if values is not None and not math.isfinite(values.sum().item()):
+                    raise InadmissibleError(f"the law's {name} is NaN or infinite")
         return response
 
 

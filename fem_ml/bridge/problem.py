@@ -1,6 +1,7 @@
 """The nonlinear problem that users solve."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,11 @@ class NonlinearProblem:
     ) -> None:
         if torch.get_num_threads() > fair_threads():
             torch.set_num_threads(fair_threads())
-        compiling = {"form_compiler_options": form_compiler_options, "jit_options": jit_options, "entity_maps": entity_maps}
+        compiling = {
+            "form_compiler_options": form_compiler_options,
+            "jit_options": jit_options,
+            "entity_maps": entity_maps,
+        }
         self._system = System(F, u, bcs or [], P, kind, compiling)
         self._newton = Newton(self._system, petsc_options or {}, petsc_options_prefix)
         self._results = Results(self._system)
@@ -65,8 +70,6 @@ class NonlinearProblem:
         other error, u and the history stay as they were.
         """
         self._solve(dt)
-        if self._tape is not None:
-            self._tape.cut()
         return self.u
 
     def ramp(
@@ -85,12 +88,12 @@ class NonlinearProblem:
         starting from 0. For rate-dependent laws the value is the time. `after_step(value)` follows each
         converged step. On failure, the load is put back to the last converged value.
         """
-        constant = isinstance(load, fem.Constant)
-        if constant and load.ufl_shape:
-            raise ValueError("load must be a scalar Constant; for other loads pass a function that sets them")
-        start = start if start is not None else float(load.value) if constant else 0.0
-        apply = (lambda value: setattr(load, "value", value)) if constant else load
-        return stepping.ramp(self.solve, apply, start, to, steps, cutbacks, after_step)
+        if isinstance(load, fem.Constant):
+            constant: fem.Constant = load
+            if constant.ufl_shape:
+                raise ValueError("load must be a scalar Constant; for other loads pass a function that sets them")
+            load, start = partial(setattr, constant, "value"), float(constant.value) if start is None else start
+        return stepping.ramp(self._solve, load, start or 0.0, to, steps, cutbacks, after_step)
 
     def solve_differentiable(
         self, dt: float | None = None, inputs: Mapping[fem.Function, torch.Tensor] | None = None
@@ -144,7 +147,7 @@ class NonlinearProblem:
         if self._tape is not None:
             self._tape.cut()
 
-    def _solve(self, dt: float | None) -> None:
+    def _solve(self, dt: float | None, wary: bool = False) -> None:
         system = self._system
         for term in system.terms:
             term.points.dt = dt
@@ -152,7 +155,7 @@ class NonlinearProblem:
         start = [u.x.array.copy() for u in system.unknowns]
         fem_petsc.assign(self.u, self.x)
         try:
-            self._newton.solve()
+            self._newton.solve(wary)
             system.move_to(self.x)
             self._results.accept(self.extrapolate)
         except BaseException:
@@ -160,3 +163,5 @@ class NonlinearProblem:
                 u.x.array[:] = values
             fem_petsc.assign(self.u, self.x)
             raise
+        if self._tape is not None:
+            self._tape.cut()

@@ -36,7 +36,8 @@ class Rule:
         for element in ufl.algorithms.extract_elements(integral):
             # A quadrature element overrides the measure in FFCx, so it does here.
             if element.has_custom_quadrature:
-                return cls(*element.custom_quadrature(), metadata)
+                points, weights = element.custom_quadrature()
+                return cls(points, weights, metadata)
         scheme = metadata.get("quadrature_rule", "default")
         if scheme == "custom":
             return cls(np.asarray(metadata["quadrature_points"]), np.asarray(metadata["quadrature_weights"]), metadata)

@@ -63,7 +63,9 @@ class Results:
         for term in self._terms:
             term.points.stress.has_advanced = True
             term.points.stress.x.scatter_forward()
-        for index, (forces, form) in enumerate(zip(self.forces, system.F if system.blocked else [system.F], strict=True)):
+        for index, (forces, form) in enumerate(
+            zip(self.forces, system.F if system.blocked else [system.F], strict=True)
+        ):
             forces.x.array[:] = 0 if index else internal
             fem.assemble_vector(forces.x.array, form)
             forces.x.scatter_reverse(la.InsertMode.add)
@@ -109,7 +111,11 @@ class Results:
                             values = points.law.energy(term.gradient(chunk), chunk.fields)
                     else:
                         continue
-                    store(function, chunk, torch.einsum("qc,qc...->c...", chunk.volume / chunk.volume.sum(0), values)[None])
+                    store(
+                        function,
+                        chunk,
+                        torch.einsum("qc,qc...->c...", chunk.volume / chunk.volume.sum(0), values)[None],
+                    )
         function.x.scatter_forward()
 
     def _measure_extrapolation(self) -> Extrapolation:
@@ -132,7 +138,9 @@ class Results:
 
 def _directions(space: fem.FunctionSpace) -> np.ndarray:
     """For each dof, its component in the vector field that it belongs to."""
-    directions = np.zeros(space.dofmap.index_map_bs * (space.dofmap.index_map.size_local + space.dofmap.index_map.num_ghosts), int)
+    directions = np.zeros(
+        space.dofmap.index_map_bs * (space.dofmap.index_map.size_local + space.dofmap.index_map.num_ghosts), int
+    )
 
     def label(part: fem.FunctionSpace) -> None:
         for component in range(part.num_sub_spaces):

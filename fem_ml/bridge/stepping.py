@@ -6,9 +6,12 @@ from typing import Any
 
 from fem_ml.bridge.errors import ConvergenceError
 
+# The first few times, a step is cut back as soon as Newton wanders, which keeps to the loading path.
+_WARY_CUTBACKS = 3
+
 
 def ramp(
-    solve: Callable[[float], Any],
+    solve: Callable[[float, bool], Any],
     apply: Callable[[float], Any],
     start: float,
     end: float,
@@ -16,7 +19,10 @@ def ramp(
     cutbacks: int,
     after_step: Callable[[float], Any] | None,
 ) -> list[float]:
-    """Take the load from `start` to `end`. `solve` gets each step's length, and undoes it on failure."""
+    """Take the load from `start` to `end`.
+
+    `solve(length, wary)` takes one step, and undoes it on failure.
+    """
     if steps < 1:
         raise ValueError(f"steps must be at least 1, not {steps}")
 
@@ -28,7 +34,7 @@ def ramp(
     while position < steps:
         apply(load(position + length))
         try:
-            solve(abs(end - start) * float(length / steps))
+            solve(abs(end - start) * float(length / steps), length > Fraction(1, 2 ** min(cutbacks, _WARY_CUTBACKS)))
         except BaseException as error:
             apply(load(position))
             if not isinstance(error, ConvergenceError):

@@ -13,8 +13,8 @@ from petsc4py import PETSc
 
 from fem_ml.bridge import virtual_work
 from fem_ml.bridge.insertion import Inserter
-from fem_ml.bridge.split import Split
 from fem_ml.bridge.quadrature_term import QuadratureTerm
+from fem_ml.bridge.split import Split
 from fem_ml.bridge.virtual_work import VirtualWork
 from fem_ml.parallel import together
 
@@ -25,7 +25,7 @@ class System:
     def __init__(
         self,
         residual: ufl.Form | Sequence[ufl.Form],
-        u: fem.Function | Sequence[fem.Function],
+        u: Any,
         bcs: Sequence[fem.DirichletBC],
         preconditioner: Any,
         kind: Any,
@@ -133,7 +133,8 @@ class System:
             [compiled(block, v, du) for block, du in zip(row, trials, strict=True)]
             for row, v in zip(blocks, tests, strict=True)
         ]
-        self.F, self.J = (F, J) if self.blocked else (F[0], J[0][0])
+        self.F: Any = F if self.blocked else F[0]
+        self.J: Any = J if self.blocked else J[0][0]
 
         pattern = self.J
         if self.virtual_work:

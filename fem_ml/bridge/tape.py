@@ -11,7 +11,7 @@ import ufl
 from dolfinx import fem
 from torch import Tensor
 
-from fem_ml.bridge.adjoint import Adjoint, StepValues, Gradients, assign, owned
+from fem_ml.bridge.adjoint import Adjoint, Gradients, StepValues, assign, owned
 from fem_ml.bridge.forms import depends_on
 from fem_ml.bridge.results import Results
 from fem_ml.parallel import together
@@ -43,7 +43,9 @@ class Solution:
     def integral(self, form: ufl.Form) -> Tensor:
         """The value at this solution of a scalar form, which may hold the unknowns and the stresses."""
         system, adjoint = self._system, self._tape.adjoint
-        values = dict(zip([*system.unknowns, *adjoint.stresses], self._outputs.unknowns + self._outputs.stresses, strict=True))
+        values = dict(
+            zip([*system.unknowns, *adjoint.stresses], self._outputs.unknowns + self._outputs.stresses, strict=True)
+        )
         values = {function: value for function, value in values.items() if depends_on(form, [function])}
         arrays, gradients = [function.x.array for function in values], Gradients(form, system.compile_options)
         with holding(arrays, arrays):
@@ -87,7 +89,9 @@ class Tape:
             if function not in set(self.adjoint.data) or any(depends_on(f, [function]) for f in self.adjoint.fields):
                 raise ValueError(f"input {function.name!r} must be a fem.Function of the residual, outside the law")
             if value.shape != owned(function).shape:
-                raise ValueError(f"input {function.name!r} needs {len(owned(function))} values, not {tuple(value.shape)}")
+                raise ValueError(
+                    f"input {function.name!r} needs {len(owned(function))} values, not {tuple(value.shape)}"
+                )
         for function, before in self._data.items():
             fed_back = function not in inputs and not np.array_equal(before, function.x.array)
             if fed_back and not any(depends_on(field, [function]) for field in self.adjoint.fields):

@@ -35,7 +35,7 @@ class VirtualWork:
         self._shapes = shapes = shape_gradients(u.function_space.element.basix_element, points.rule)
         d, _, nodes = shapes.shape
         self._d = d
-        a, b = np.nonzero(np.tri(nodes).T if points.law.symmetric_tangent else np.ones((nodes, nodes)))
+        a, b = np.triu_indices(nodes, 0 if points.law.symmetric_tangent else -nodes)
         self._pairs = np.empty((nodes, nodes), np.int64)
         self._pairs[b, a] = ~np.arange(len(a))
         self._pairs[a, b] = np.arange(len(a))

@@ -24,5 +24,8 @@ def main() -> None:
     except (ValueError, OSError, RuntimeError, ModuleNotFoundError) as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name
         if is_root():
-            print(f"error: this command needs {missing}, which is not installed" if missing else f"error: {error}", file=sys.stderr)
+            print(
+                f"error: this command needs {missing}, which is not installed" if missing else f"error: {error}",
+                file=sys.stderr,
+            )
         sys.exit(1)

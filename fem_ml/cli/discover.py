@@ -19,7 +19,9 @@ def discover(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn a law from a specimen's displacements and forces."""
-    found = fem_ml.discover(specimen, output, small_strain=small_strain, isotropic=not anisotropic, seed=seed, overwrite=overwrite)
+    found = fem_ml.discover(
+        specimen, output, small_strain=small_strain, isotropic=not anisotropic, seed=seed, overwrite=overwrite
+    )
     assert found.report is not None
     show(found.report)
     say(f"Law: {output / 'law.safetensors'}")

@@ -14,7 +14,9 @@ app = typer.Typer(help="The PGNNIV paper's biaxial plate.", no_args_is_help=True
 Material = Annotated[str, typer.Argument(help="linear, softening, hardening or ogden.")]
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of the earlier steps.")]
 Samples = Annotated[int | None, typer.Option(help="Load cases to solve; the paper's count by default.")]
-Mesh = Annotated[Path | None, typer.Option(metavar="FILE", help="A mesh with edges tagged left, bottom, right and top.")]
+Mesh = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A mesh with edges tagged left, bottom, right and top.")
+]
 Steps = Annotated[int, typer.Option(min=1, help="Optimiser steps for the predictor Y.")]
 
 
@@ -34,7 +36,12 @@ def run(
 
 @app.command()
 def generate(
-    material: Material, output: Output, samples: Samples = None, mesh: Mesh = None, seed: Seed = 0, overwrite: Overwrite = False
+    material: Material,
+    output: Output,
+    samples: Samples = None,
+    mesh: Mesh = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Solve the plate under random loads, on all ranks."""
     batch = fem_ml.plate.generate(material, output, samples=samples, mesh=mesh, seed=seed, overwrite=overwrite)

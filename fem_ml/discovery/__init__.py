@@ -1,5 +1,5 @@
 """A law from a user's own measurements."""
 
-from fem_ml.discovery.discover import Discovery, discover
+from fem_ml.discovery.pipeline import Discovery, discover
 
 __all__ = ["Discovery", "discover"]

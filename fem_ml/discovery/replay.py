@@ -27,23 +27,23 @@ class Replay:
     @classmethod
     @torch.no_grad()
     def of(cls, law: Law, experiment: Experiment) -> "Replay":
-        misfit = DisplacementMisfit(law, experiment, experiment.displacement)
-        if misfit.residual().isnan().any():
-            raise ValueError("the best law finds no equilibrium near the measured fields; check the grips")
-        displacement = torch.stack([state.displacement for state in misfit.solved])
-        readings = torch.stack([(experiment.gauges * state.forces).sum((1, 2)) for state in misfit.solved])
-
+        displacement, readings = DisplacementMisfit(law, experiment).simulate()
         errors, measured = displacement - experiment.displacement, experiment.displacement
         size = (measured - measured.mean(1, keepdim=True)).square().mean().sqrt()
         cells = experiment.body.cells
         shared = (errors[:, cells[:, 0]] * errors[:, cells[:, 1]]).mean().clamp(min=0).sqrt()
-        relative = (readings - experiment.readings).norm() / experiment.readings.norm(), errors.square().mean().sqrt() / size, shared / size
+        relative = (
+            (readings - experiment.readings).norm() / experiment.readings.norm(),
+            errors.square().mean().sqrt() / size,
+            shared / size,
+        )
         return cls(displacement.cpu().numpy(), readings.cpu().numpy(), *(value.item() for value in relative))
 
     def require_agreement(self, isotropic: bool) -> None:
         if self.force_error > _TOLERATED_FORCE_ERROR or self.drift > _TOLERATED_DRIFT:
             raise ValueError(
-                f"no {'isotropic ' * isotropic}elastic law explains it: the best misses the forces by {self.force_error:.1%} "
-                f"and the displacements by {self.drift:.1%} beyond their noise. Check the grips and the signs of the "
-                f"forces, and whether the material is {'anisotropic, ' * isotropic}plastic or viscous"
+                f"no {'isotropic ' * isotropic}elastic law explains it: the best misses the forces by "
+                f"{self.force_error:.1%} and the displacements by {self.drift:.1%} beyond their noise. Check the "
+                f"grips and the signs of the forces, and whether the material is {'anisotropic, ' * isotropic}"
+                "plastic or viscous"
             )

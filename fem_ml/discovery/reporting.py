@@ -31,11 +31,16 @@ def write(directory: Path, source: Path, specimen: Specimen, fit: Fit, replay: R
         ["initial shear modulus (force / length²)", f"{numbers['initial_shear_modulus']:.4g}"],
     ]
     components = {
-        f"u{axis}": (measured[heaviest, :, i], replay.displacement[heaviest, :, i]) for i, axis in enumerate("xyz"[: measured.shape[-1]])
+        f"u{axis}": (measured[heaviest, :, i], replay.displacement[heaviest, :, i])
+        for i, axis in enumerate("xyz"[: measured.shape[-1]])
     }
     strain = 2 * experiment.body.gradient(experiment.displacement[heaviest, None]).abs().max().item()
     sections = [
-        Section("The law", "Outside the shaded range, the curves are the network's guess.", figures=[figures.stress_curves(law, strain)]),
+        Section(
+            "The law",
+            "Outside the shaded range, the curves are the network's guess.",
+            figures=[figures.stress_curves(law, strain)],
+        ),
         Section("Forces", "Measured (points) and re-simulated (lines).", figures=[_forces(specimen, replay)]),
         Section(
             "Displacements",
@@ -43,7 +48,9 @@ def write(directory: Path, source: Path, specimen: Specimen, fit: Fit, replay: R
             figures=[figures.fields(experiment.body.mesh, components, ("measured", "re-simulated"))],
         ),
     ]
-    return Report.write(directory, f"Law of {source.resolve().parent.name}", numbers, Table(["quantity", "value"], rows), sections)
+    return Report.write(
+        directory, f"Law of {source.resolve().parent.name}", numbers, Table(["quantity", "value"], rows), sections
+    )
 
 
 def _forces(specimen: Specimen, replay: Replay) -> Figure:

@@ -33,7 +33,9 @@ class FiniteIsotropic:
         volume_ratio = (self.F[0] * self.cofactor[0]).sum(0)
         I1 = _squared(self.F)
         in_plane = len(self.F) == 2
-        self.values = [I1 + 1, I1 + volume_ratio**2, volume_ratio] if in_plane else [I1, _squared(self.cofactor), volume_ratio]
+        self.values = (
+            [I1 + 1, I1 + volume_ratio**2, volume_ratio] if in_plane else [I1, _squared(self.cofactor), volume_ratio]
+        )
 
     @cached_property
     def C(self) -> Tensor:

@@ -4,8 +4,6 @@ Everything is elementwise along the batch. With the batch as the fastest axis in
 times quicker than torch's LAPACK and bmm routes, and so are its derivatives.
 """
 
-from functools import reduce
-
 import torch
 from torch import Tensor
 
@@ -73,22 +71,23 @@ def entries(A: Tensor) -> list[tuple[Tensor, ...]]:
     return [flat[start : start + d] for start in range(0, len(flat), d)]
 
 
-def _minor(a: list[tuple[Tensor, ...]], i: int, j: int) -> Tensor:
-    if len(a) == 2:
-        return a[1 - i][1 - j] if i == j else -a[1 - i][1 - j]
-    return (a[i - 2][j - 2] * a[i - 1][j - 1]).addcmul(a[i - 2][j - 1], a[i - 1][j - 2], value=-1)
-
-
 def cofactor(A: Tensor) -> Tensor:
     """det(A) A^-T."""
-    a, d = entries(A), A.shape[-1]
-    minors = torch.stack([_minor(a, i, j) for i in range(d) for j in range(d)])
-    return minors.unflatten(0, (d, d)).movedim((0, 1), (-2, -1))
+    a = A.movedim((-2, -1), (0, 1))
+    if len(a) == 2:
+        return torch.stack([a[1, 1], -a[1, 0], -a[0, 1], a[0, 0]]).unflatten(0, (2, 2)).movedim((0, 1), (-2, -1))
+    # Rows and columns 1, 2, 0, 1, so that all nine cyclic minors are products of shifted views.
+    a = torch.cat([a[1:], a[:2]])
+    a = torch.cat([a[:, 1:], a[:, :2]], 1)
+    return (a[:3, :3] * a[1:, 1:]).addcmul(a[:3, 1:], a[1:, :3], value=-1).movedim((0, 1), (-2, -1))
 
 
 def determinant(A: Tensor) -> Tensor:
     a = entries(A)
-    return reduce(torch.add, (entry * _minor(a, 0, j) for j, entry in enumerate(a[0])))
+    if len(a) == 2:
+        return (a[0][0] * a[1][1]).addcmul(a[0][1], a[1][0], value=-1)
+    minors = [(a[1][j - 2] * a[2][j - 1]).addcmul(a[1][j - 1], a[2][j - 2], value=-1) for j in range(3)]
+    return (a[0][0] * minors[0]).addcmul(a[0][1], minors[1]).addcmul(a[0][2], minors[2])
 
 
 def inverse(A: Tensor) -> Tensor:

@@ -42,7 +42,9 @@ class Equilibrium:
     def add_forces(self, total: Tensor, stresses: Tensor, cells: slice) -> None:
         """Add to `total` (s, n, d, m) the forces of m stresses (s, some c, q, d, d, m)."""
         weighted = self.shape_gradients[cells] * self.volumes[cells, :, None, None]
-        total.index_add_(1, self.cells[cells].flatten(), torch.einsum("cqaj,scqijm->scaim", weighted, stresses).flatten(1, 2))
+        total.index_add_(
+            1, self.cells[cells].flatten(), torch.einsum("cqaj,scqijm->scaim", weighted, stresses).flatten(1, 2)
+        )
 
     def element_stiffness(self, tangent: Tensor) -> Tensor:
         """(c, q, d, d, d, d) -> (c, k, d, k, d)."""
@@ -102,9 +104,14 @@ class Experiment:
                 raise ValueError(f"{name} must have shape {shape}, not {values.shape}")
             if not np.isfinite(values).all():
                 raise ValueError(f"{name} holds NaN or infinity")
-            tensors[name] = torch.tensor(values, dtype=torch.bool if name == "held" else torch.float64, device=body.device)
+            tensors[name] = torch.tensor(
+                values, dtype=torch.bool if name == "held" else torch.float64, device=body.device
+            )
         experiment = cls(body, **tensors)
-        if not experiment.known_forces().any() or not experiment.displacement.any():
+        if (
+            not (experiment.loads[:, ~experiment.held].any() or experiment.readings.any())
+            or not experiment.displacement.any()
+        ):
             raise ValueError("a law cannot be learned without a non-zero force and a non-zero displacement")
         return experiment
 
@@ -112,12 +119,6 @@ class Experiment:
         return len(self.displacement)
 
     def __getitem__(self, cases: slice | Tensor) -> "Experiment":
-        return replace(self, displacement=self.displacement[cases], loads=self.loads[cases], readings=self.readings[cases])
-
-    def observe(self, forces: Tensor) -> Tensor:
-        """What can be known of nodal forces (s, n, d, ...): free components, then load cells. (s, rows, ...)."""
-        return torch.cat([forces[:, ~self.held], torch.einsum("gnd,snd...->sg...", self.gauges, forces)], 1)
-
-    def known_forces(self) -> Tensor:
-        """What `observe` gives for a body in equilibrium."""
-        return torch.cat([self.loads[:, ~self.held], self.readings], 1)
+        return replace(
+            self, displacement=self.displacement[cases], loads=self.loads[cases], readings=self.readings[cases]
+        )

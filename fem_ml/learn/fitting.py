@@ -1,7 +1,8 @@
 """Finding the law that puts measured displacements in equilibrium."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -14,13 +15,14 @@ from fem_ml.learn.displacement_misfit import DisplacementMisfit
 from fem_ml.learn.equilibrium import Experiment
 from fem_ml.learn.force_misfit import ForceMisfit
 from fem_ml.learn.least_squares import Misfit, levenberg_marquardt
+from fem_ml.learn.stability import Stabilised
 from fem_ml.progress import progress
 
 # The parameters are few, so this many quadrature points, in well-spread load cases, determine them.
 _POINTS = 24_000
 # Above this imbalance, noise would bias a fit of forces, and displacements are fitted instead.
 _CLEAN = 3e-3
-_GOAL = 1e-5
+_GOAL, _PATIENCE = 1e-5, 6
 
 
 @dataclass
@@ -31,9 +33,6 @@ class Fit:
     #: Misfit after each step of the optimiser: relative imbalance, or relative displacement if `noisy`.
     history: list[float] = field(default_factory=list)
     noisy: bool = False
-    #: The law's own solution of the cases `fitted`, which has no noise: (s, n, d).
-    displacement: Tensor = field(init=False)
-    fitted: Tensor = field(init=False)
 
 
 def learn_law(
@@ -43,25 +42,26 @@ def learn_law(
     *,
     hidden: Sequence[int] = (10, 10),
     isotropic: bool = True,
-    iterations: int = 100,
+    iterations: int = 90,
     seed: int = 0,
     show_progress: bool = True,
 ) -> Fit:
     """Fit an energy network. Its units of strain and stress come from the data."""
     body, sample = experiment.body, experiment[_spread(experiment)]
-    strain = tensors.strain(body.gradient(sample.displacement), kinematics)
+    grad_u = body.gradient(sample.displacement)
+    _require_upright(grad_u, kinematics)
+    strain = tensors.strain(grad_u, kinematics)
     scale = (tensors.contract(strain, strain).mean(0) * body.volumes).sum() / body.volumes.sum()
     law = EnergyNetwork(hidden, kinematics, isotropic, setting, strain_scale=scale.sqrt().item(), seed=seed)
     law.to(body.device)
     with torch.no_grad():
-        # Work is the one balance that noise hardly disturbs. It gives the modulus.
+        # Total forces and work are what noise hardly disturbs. They give the modulus.
         forces = body.internal_forces(law, sample.displacement)
         readings = (sample.gauges * forces[:, None]).sum((2, 3))
         if sample.readings.any():
             ratio = sample.readings.square().sum() / (readings * sample.readings).sum()
         else:
             ratio = (sample.loads * sample.displacement).sum() / (forces * sample.displacement).sum()
-        _require_upright(sample, kinematics)
         if not ratio > 0:
             raise ValueError("the forces act against the displacements: check their signs and their axes")
         law.modulus *= ratio
@@ -69,74 +69,66 @@ def learn_law(
 
 
 def fit(
-    law: Law, experiment: Experiment, *, isotropic: bool = True, iterations: int = 100, show_progress: bool = True
+    law: Law, experiment: Experiment, *, isotropic: bool = True, iterations: int = 90, show_progress: bool = True
 ) -> Fit:
-    """Fit the trainable parameters of any elastic law, in place, and record the strains covered."""
+    """Fit the trainable parameters of any elastic law, in place, and record the strains covered.
+
+    Clean data is fitted by its force imbalance. Where that leaves much over, the data is noisy and such a
+    fit is biased, so the law is fitted again, to the displacements.
+    """
     if law.initial_state():
         raise ValueError("a law with history needs the load path: fit it with problem.solve_differentiable")
-    result = Fit(law.to(experiment.body.device))
-    result.fitted = _spread(experiment)
-    sample = experiment[result.fitted]
-    _require_upright(sample, law.kinematics)
+    body, sample = experiment.body, experiment[_spread(experiment)]
+    law, grad_u = law.to(body.device), body.gradient(sample.displacement)
+    _require_upright(grad_u, law.kinematics)
     names = [name for name, value in law.named_parameters() if value.requires_grad]
     # A network's base energy goes first: it is what remains where the data says nothing.
     base = [name for name in names if "network." not in name]
+    result, start, fields = Fit(law), copy.deepcopy(law.state_dict()), experiment.displacement
+
+    def steady(misfit: Misfit) -> Misfit:
+        return Stabilised(misfit, grad_u, isotropic) if isinstance(law, EnergyNetwork) else misfit
 
     with torch.no_grad(), progress("law H", iterations, show_progress) as report:
 
-        def descend(misfit: Misfit, names: list[str], limit: int) -> float:
-            errors = [misfit.residual().norm().item()]
-            for error in islice(_steps(misfit, names), limit):
-                errors.append(error)
+        def descend(misfit: Misfit, names: list[str], limit: int, gain: float) -> None:
+            """Until the last few steps together gain less than this share."""
+            errors = [math.inf] * _PATIENCE
+            for error in islice(_steps(misfit, names, result.noisy), limit):
                 result.history.append(error)
                 report(min(iterations, len(result.history)), f"misfit {error:.1e}")
-                if _settled(errors, result.noisy, len(sample.displacement.flatten())):
+                if 0.3 * errors[-1] < error < _GOAL or error > (1 - gain) * errors[-_PATIENCE]:
                     break
-            return errors[-1]
+                errors.append(error)
 
-        start = copy.deepcopy(law.state_dict())
-        descend(ForceMisfit(law, sample), base, 30)
-        result.displacement = sample.displacement
-        result.noisy = descend(ForceMisfit(law, sample), names, iterations // 4) > 10 * _CLEAN
-        result.noisy = result.noisy or descend(ForceMisfit(law, sample), names, iterations - iterations // 4) > _CLEAN
-        if result.noisy:
+        forces = ForceMisfit(law, sample)
+        descend(forces, base, iterations // 3, 0.03)
+        descend(steady(forces), names, iterations, 0.02)
+        if forces.residual().norm() > _CLEAN:
             law.load_state_dict(start)
-            result.history = []
-            misfit = DisplacementMisfit(law, sample, sample.displacement)
-            if misfit.residual().isnan().any():
-                raise ValueError("the specimen cannot be re-simulated: check that the supports stop all rigid motion")
-            descend(misfit, base, 15)
-            descend(misfit, names, iterations // 2)
-            result.displacement = torch.stack([state.displacement for state in misfit.solved])
-
-        fields = result.displacement if result.noisy else experiment.displacement
-        gradients = (experiment.body.gradient(fields[group]) for group in experiment.body.groups(len(fields)))
-        law.coverage = Coverage.around(gradients, law.kinematics, isotropic)
+            result.history, result.noisy, forces = [], True, ForceMisfit(law, sample, smooth=True)
+            descend(forces, base, iterations // 6, 0.01)
+            descend(steady(forces), names, iterations // 3, 0.01)
+            displacements = DisplacementMisfit(law, sample)
+            displacements.simulate()
+            descend(steady(displacements), names, iterations // 3, 1 / sample.displacement.numel())
+            fields = displacements.simulate()[0]
+        law.coverage = Coverage.around(
+            (body.gradient(fields[g]) for g in body.groups(len(fields))), law.kinematics, isotropic
+        )
     return result
 
 
-def _steps(misfit: Misfit, names: list[str]) -> Iterator[float]:
-    """Network weights are of order one and kept small. Physical parameters have their own units."""
+def _steps(misfit: Misfit, names: list[str], noisy: bool) -> Iterator[float]:
+    """A network's parameters are of order one, and its weights have a prior. Other laws' have their units."""
     values = {name: misfit.law.get_parameter(name).detach().flatten().double() for name in names}
     network = isinstance(misfit.law, EnergyNetwork)
-
-    def each(rule: Callable[[str, Tensor], float]) -> Tensor:
-        return torch.cat([torch.full_like(value, rule(name, value)) for name, value in values.items()])
-
-    scale = each(lambda _, value: 1.0 if network else value.abs().max().item() or 1.0)
-    return levenberg_marquardt(misfit, names, scale, each(lambda name, _: float("network." in name)))
+    scale = [torch.full_like(v, 1.0 if network else v.abs().max().item() or 1.0) for v in values.values()]
+    held = [torch.full_like(value, "network." in name) for name, value in values.items()]
+    return levenberg_marquardt(misfit, names, torch.cat(scale), torch.cat(held), noisy)
 
 
-def _settled(errors: list[float], noisy: bool, values: int) -> bool:
-    """Whether the last few steps gained less than one value's worth of noise, or 3% on clean data."""
-    window = 4 if noisy else 8
-    if errors[-1] < _GOAL and len(errors) > 1 and errors[-1] > 0.3 * errors[-2]:
-        return True
-    return len(errors) > window and errors[-1] > errors[-1 - window] * (1 - (1 / values if noisy else 0.03))
-
-
-def _require_upright(experiment: Experiment, kinematics: Kinematics) -> None:
-    grad_u = experiment.body.gradient(experiment.displacement)
+def _require_upright(grad_u: Tensor, kinematics: Kinematics) -> None:
     inverted = (tensors.determinant(grad_u + tensors.identity(grad_u)) <= 0).any(2).sum().item()
     if kinematics == "finite" and inverted:
         raise ValueError(f"the displacements invert {inverted} cells: check their unit and the order of their columns")

@@ -1,6 +1,5 @@
 """Levenberg-Marquardt on some of a law's parameters."""
 
-import math
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -16,15 +15,16 @@ class Misfit(Protocol):
     def residual(self) -> Tensor:
         """The misfit (rows,) of the law as it stands; NaN where the law is not admissible."""
 
-    def blocks(self, names: list[str]) -> Iterator[tuple[Tensor, Tensor]]:
-        """Accept the law of the last `residual`. Yield its rows (r,) in blocks, with Jacobians (r, p)."""
+    def jacobian(self, names: list[str]) -> Tensor:
+        """Accept the law of the last `residual`, and differentiate that by the named parameters: (rows, p)."""
 
 
-def levenberg_marquardt(misfit: Misfit, names: list[str], scale: Tensor, prior: Tensor) -> Iterator[float]:
+def levenberg_marquardt(misfit: Misfit, names: list[str], scale: Tensor, held: Tensor, noisy: bool) -> Iterator[float]:
     """Improve the named parameters in place. Yields the residual's norm after each step, while steps help.
 
-    `scale` (p,) is each parameter's typical size. `prior` (p,) holds it near its start, like a Gaussian
-    of that precision against noise as large as the misfit: what the data cannot tell stays put.
+    `scale` (p,) is each parameter's typical size. Those marked in `held` (p,) have a Gaussian prior
+    about their start, against noise as large as the misfit, so what the data cannot tell stays put.
+    On `noisy` data, the prior's precision follows the evidence (MacKay 1992).
     """
     parameters = [misfit.law.get_parameter(name) for name in names]
 
@@ -33,32 +33,37 @@ def levenberg_marquardt(misfit: Misfit, names: list[str], scale: Tensor, prior: 
             parameter.data.copy_(part.view_as(parameter))
 
     point = start = torch.cat([parameter.detach().flatten().double() for parameter in parameters]) / scale
-    residual, damping = misfit.residual(), 1e-3
+    residual, damping, precision = misfit.residual(), 1e-4, 1.0
     if not residual.isfinite().all():
         raise ValueError("the law has no finite stress at the measured strains")
     while True:
-        hessian, gradient = point.new_zeros(len(point), len(point)), torch.zeros_like(point)
-        for rows, jacobian in misfit.blocks(names):
-            hessian.addmm_(jacobian.T, jacobian)
-            gradient.addmv_(jacobian.T, rows)
-        pull = prior * residual.square().mean()
-        hessian, gradient = hessian * scale * scale[:, None] + pull.diag(), gradient * scale + pull * (point - start)
-        curvatures, axes = torch.linalg.eigh(hessian)
-        cost = (residual.square().sum() + pull @ (point - start).square()).item()
+        jacobian, pull = misfit.jacobian(names).mul_(scale), precision * held * residual.square().mean()
+        curvatures, axes = torch.linalg.eigh(jacobian.T @ jacobian + pull.diag())
+        gradient = jacobian.T @ residual + pull * (point - start)
+        cost = residual.square().sum() + pull @ (point - start).square()
 
         for attempt in range(12):
-            step = -axes @ (axes.T @ gradient / (curvatures.clamp(min=0) + damping * curvatures[-1]))
-            place(point + step)
-            residual = misfit.residual()
-            gain = cost - (residual.square().sum() + pull @ (point + step - start).square()).item()
-            if gain > 0:
-                promised = -(2 * gradient + hessian @ step) @ step
-                damping = max(1e-16, damping * max(0.2, 1 - (2 * gain / promised.item() - 1) ** 3))
-                point = point + step
-                break
+            inverse = axes / (curvatures.clamp(min=0) + damping * curvatures[-1]) @ axes.T
+            step = -inverse @ gradient
+            # Geodesic acceleration: bend the step along the narrow valleys that networks have.
+            place(point + step / 2)
+            bend = misfit.residual() - residual - jacobian @ step / 2
+            correction = -4 * inverse @ (jacobian.T @ bend)
+            if correction.norm() < step.norm():
+                trial = point + step + correction
+                place(trial)
+                reached = misfit.residual()
+                if reached.square().sum() + pull @ (trial - start).square() < cost:
+                    point, residual, damping = trial, reached, max(1e-16, damping / (2 if attempt else 6))
+                    break
             damping *= 2.0 ** (attempt + 1)
         else:
             place(point)
             misfit.residual()
             return
-        yield math.sqrt(residual.square().sum().item())
+        if noisy and held.any():
+            determined = held.sum() - pull @ (axes.square() @ curvatures.clamp(min=1e-14 * curvatures[-1]).reciprocal())
+            precision = (
+                (determined / (held * (point - start)).square().sum()).clamp(precision / 2, 2 * precision).item()
+            )
+        yield residual.norm().item()

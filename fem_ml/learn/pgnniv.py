@@ -69,7 +69,9 @@ def _reduced(experiment: Experiment, hidden: Sequence[int], seed: int) -> tuple[
     body, free = experiment.body, ~experiment.held
     loads, fields = (experiment.loads * free).flatten(1), (experiment.displacement * free).flatten(1)
     load_basis, shapes = _principal_directions(loads, 1e-8, seed), _principal_directions(fields, 1e-6, seed)
-    predictor = Predictor(*body.mesh.points.shape, load_basis.shape[1], shapes.shape[1], hidden, seed).to(body.device)
+    predictor = Predictor(len(free), body.mesh.dimension, load_basis.shape[1], shapes.shape[1], hidden, seed).to(
+        body.device
+    )
 
     # Shapes with orthonormal gradients make errors in the weights errors in strain.
     gradients = body.gradient(shapes.T.unflatten(1, free.shape)) * body.volumes.sqrt()[..., None, None]
@@ -109,7 +111,9 @@ class _Loss:
 
     def __init__(self, predictor: Predictor, law: Law, experiment: Experiment, weights: Tensor) -> None:
         body, basis = experiment.body, predictor.basis.flatten(1)
-        features, amplitude = predictor.features((experiment.loads * ~experiment.held).flatten(1) @ predictor.load_basis)
+        features, amplitude = predictor.features(
+            (experiment.loads * ~experiment.held).flatten(1) @ predictor.load_basis
+        )
         unit, lengths = amplitude * predictor.spread, basis.norm(dim=1)
         gradients = body.gradient(predictor.basis).flatten(3).flatten(1, 2).permute(1, 2, 0)
         weighted = (gradients * body.volumes.reshape(-1, 1, 1)).flatten(0, 1).T

@@ -28,7 +28,9 @@ class Predictor(Model):
     spread: Tensor
     basis: Tensor
 
-    def __init__(self, nodes: int, dimension: int, load_modes: int, modes: int, hidden: Sequence[int], seed: int = 0) -> None:
+    def __init__(
+        self, nodes: int, dimension: int, load_modes: int, modes: int, hidden: Sequence[int], seed: int = 0
+    ) -> None:
         super().__init__()
         features = load_modes + 1
         shapes = {
@@ -61,7 +63,9 @@ class Predictor(Model):
         if not extrapolate:
             self._require_familiar(flat, coordinates)
         features, amplitude = self.features(coordinates)
-        weights = amplitude * (self.baseline(features) + self.spread * network(list(self.layers), self.inputs(features)))
+        weights = amplitude * (
+            self.baseline(features) + self.spread * network(list(self.layers), self.inputs(features))
+        )
         return (weights @ self.basis.flatten(1)).reshape(given.shape).to(given.device)
 
     def features(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,7 +82,9 @@ class Predictor(Model):
 
     def _require_familiar(self, loads: Tensor, coordinates: Tensor) -> None:
         low, high = self.load_range
-        outside = ((coordinates - (low + high) / 2).abs() > (0.5 + _MARGIN) * (high - low) + 1e-9 * high.abs().max()).any(1)
+        outside = (
+            (coordinates - (low + high) / 2).abs() > (0.5 + _MARGIN) * (high - low) + 1e-9 * high.abs().max()
+        ).any(1)
         outside |= coordinates.square().sum(1) < (1 - _OFF_SPAN**2) * loads.square().sum(1)
         if (outside := outside & loads.any(1)).any():
             raise ValueError(

@@ -9,16 +9,20 @@ from fem_ml.learn.equilibrium import CHUNK_POINTS, Equilibrium
 
 def force_sensitivity(law: Law, names: list[str], body: Equilibrium, displacement: Tensor) -> Tensor:
     """d internal forces / d the named parameters, flattened: (s, n, d) -> (s, n, d, p)."""
-    parameters = {name: law.get_parameter(name).detach() for name in names}
     grad_u = body.gradient(displacement)
-    total = grad_u.new_zeros(*displacement.shape, sum(value.numel() for value in parameters.values()))
+    total = grad_u.new_zeros(*displacement.shape, sum(law.get_parameter(name).numel() for name in names))
     size = max(1, CHUNK_POINTS // (len(grad_u) * grad_u.shape[2]))
-    differentiate = _by_point if isinstance(law, InvariantLaw) else _by_parameter
     for start in range(0, grad_u.shape[1], size):
         cells = slice(start, start + size)
-        slopes = differentiate(law, parameters, grad_u[:, cells].flatten(0, 2))
+        slopes = stress_sensitivity(law, names, grad_u[:, cells].flatten(0, 2))
         body.add_forces(total, slopes.unflatten(0, grad_u[:, cells].shape[:3]), cells)
     return total
+
+
+def stress_sensitivity(law: Law, names: list[str], grad_u: Tensor) -> Tensor:
+    """(n, d, d) -> (n, d, d, p)."""
+    differentiate = _by_point if isinstance(law, InvariantLaw) else _by_parameter
+    return differentiate(law, {name: law.get_parameter(name).detach() for name in names}, grad_u)
 
 
 def _by_point(law: Law, parameters: dict[str, Tensor], grad_u: Tensor) -> Tensor:

@@ -5,13 +5,30 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 import torch
-from scipy.sparse.linalg import SuperLU, splu
+from scipy.sparse.linalg import splu
 from torch import Tensor
 
-from fem_ml.laws import Law
+from fem_ml.laws import Law, Linear
 from fem_ml.learn.equilibrium import Experiment
 
-_ITERATIONS, _SHORTENINGS, _TOLERANCE = 25, 8, 1e-7
+_ITERATIONS, _SHORTENINGS = 30, 8
+# The last step is taken too, which squares this.
+_TOLERANCE = 1e-5
+
+
+class Stiffness:
+    """A factorised stiffness matrix. Raises RuntimeError if it is singular."""
+
+    def __init__(self, matrix: scipy.sparse.csc_array, experiment: Experiment) -> None:
+        free = np.flatnonzero(~experiment.held.cpu().numpy())
+        columns = matrix[:, free]
+        self._gauges = experiment.gauges.flatten(1).cpu().numpy() @ columns
+        self._factor = splu(columns[free], "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True})
+
+    def response(self, forces: Tensor) -> tuple[Tensor, Tensor]:
+        """Under forces (free, ...): the free components' motion, and what it adds to the load cells (g, ...)."""
+        motion = self._factor.solve(forces.cpu().numpy())
+        return torch.from_numpy(motion).to(forces), torch.from_numpy(self._gauges @ motion).to(forces)
 
 
 @dataclass
@@ -20,8 +37,7 @@ class Simulated:
 
     displacement: Tensor
     forces: Tensor
-    stiffness: scipy.sparse.csc_array
-    factor: SuperLU
+    stiffness: Stiffness
 
 
 class Simulator:
@@ -29,38 +45,44 @@ class Simulator:
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, mesh = experiment, experiment.body.mesh
-        self.free = np.flatnonzero(~experiment.held.cpu().numpy())
         dofs = (mesh.dimension * mesh.cells[:, :, None] + np.arange(mesh.dimension)).reshape(len(mesh.cells), -1)
         size = mesh.points.size
         keys, self._slots = np.unique(dofs[:, None, :].astype(np.int64) * size + dofs[:, :, None], return_inverse=True)
         self._pattern = keys % size, np.searchsorted(keys // size, np.arange(size + 1))
 
+    def linear(self) -> Stiffness:
+        """The body in a linear material, scaled so that forces and the motions they cause are of one size."""
+        body, field = self._experiment.body, self._experiment.displacement[:1]
+        length = body.volumes.sum().item() / np.ptp(body.mesh.points, axis=0).max() ** 2
+        return self._stiffness(Linear(1 / length, 0.3).to(body.device).tangent(body.gradient(field))[0])
+
     def solve(self, law: Law, case: int, guess: Tensor) -> Simulated | None:
         """Newton's method from `guess` (n, d), which must have the supports' values. None if it fails."""
         body, free, u = self._experiment.body, ~self._experiment.held, guess.clone()
         loads = self._experiment.loads[case]
+        forces = body.internal_forces(law, u[None])[0]
         for _ in range(_ITERATIONS):
-            stress, tangent, _ = law.respond(body.gradient(u[None]), tangent=True)
-            assert tangent is not None
-            forces = body.forces(stress)[0]
-            imbalance = (forces - loads)[free]
-            values = np.bincount(self._slots.ravel(), body.element_stiffness(tangent[0]).cpu().numpy().ravel())
-            if not np.isfinite(values).all():
+            if not forces.isfinite().all():
                 return None
-            stiffness = scipy.sparse.csc_array((values, *self._pattern))
             try:
-                factor = splu(stiffness[:, self.free][self.free], "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True})
+                stiffness = self._stiffness(law.tangent(body.gradient(u[None]))[0])
             except RuntimeError:
                 return None
-            step = torch.zeros_like(u)
-            step[free] = torch.from_numpy(factor.solve(imbalance.cpu().numpy())).to(u)
-            converged = step.norm() <= _TOLERANCE**0.5 * u.norm() and imbalance.norm() <= 1e-2 * forces.norm()
+            imbalance, step = (forces - loads)[free], torch.zeros_like(u)
+            step[free] = stiffness.response(imbalance)[0]
+            converged = step.norm() <= _TOLERANCE * u.norm()
             for _ in range(_SHORTENINGS):
-                forces = body.internal_forces(law, (u - step)[None])[0]
+                trial = u - step
+                forces = body.internal_forces(law, trial[None])[0]
                 if converged or (forces - loads)[free].norm() < 2 * imbalance.norm():
                     break
                 step /= 3
-            u -= step
+            u = trial
             if converged:
-                return Simulated(u, forces, stiffness, factor)
+                return Simulated(u, forces, stiffness)
         return None
+
+    def _stiffness(self, tangent: Tensor) -> Stiffness:
+        values = self._experiment.body.element_stiffness(tangent).detach().cpu().numpy()
+        matrix = scipy.sparse.csc_array((np.bincount(self._slots.ravel(), values.ravel()), *self._pattern))
+        return Stiffness(matrix, self._experiment)

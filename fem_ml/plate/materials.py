@@ -41,7 +41,9 @@ MATERIALS = {
     for material in (
         Material("linear", "small", {"K": 1000.0, "n": 1.0, "nu": 0.3}, 1000, _errors(5.3e-3, 3.21e-2, 3.61e-2)),
         Material("softening", "small", {"K": 18.69, "n": 0.45, "nu": 0.5}, 10_000, _errors(9.2e-3, 2.07e-2, 4.55e-2)),
-        Material("hardening", "small", {"K": 1.869e12, "n": 3.5, "nu": 0.5}, 10_000, _errors(1.17e-2, 4.48e-2, 5.51e-2)),
+        Material(
+            "hardening", "small", {"K": 1.869e12, "n": 3.5, "nu": 0.5}, 10_000, _errors(1.17e-2, 4.48e-2, 5.51e-2)
+        ),
         Material("ogden", "finite", _OGDEN, 10_000, _errors(3.4e-3, 1.56e-2, 3.7e-3)),
     )
 }

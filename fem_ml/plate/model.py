@@ -25,7 +25,9 @@ _NEWTON = {"snes_rtol": 1e-12, "snes_stol": 1e-10, "snes_max_it": 100, "ksp_type
 def paper_mesh(refinement: int = 1) -> Mesh:
     """The paper's quarter plate: 10 x 8 cm, with 11 x 9 nodes before refinement."""
     size = np.array([0.10, 0.08])
-    domain = meshes.create_rectangle(MPI.COMM_SELF, [[0, 0], size], [10 * refinement, 8 * refinement], meshes.CellType.quadrilateral)
+    domain = meshes.create_rectangle(
+        MPI.COMM_SELF, [[0, 0], size], [10 * refinement, 8 * refinement], meshes.CellType.quadrilateral
+    )
     points, tags = domain.geometry.x[:, :2].copy(), {}
     for name, axis, at in zip(EDGES, (0, 1, 0, 1), (0, 0, *size), strict=True):
         nodes = np.flatnonzero(np.isclose(points[:, axis], at))
@@ -40,7 +42,9 @@ class Plate:
     def __init__(self, mesh: Mesh) -> None:
         self.mesh, corners = mesh, mesh.cells.shape[1]
         element = basix.ufl.element("Lagrange", "triangle" if corners == 3 else "quadrilateral", 1, shape=(2,))
-        self.domain = meshes.create_mesh(MPI.COMM_SELF, mesh.cells[:, _ORDER[corners]].astype(np.int64), element, mesh.points)
+        self.domain = meshes.create_mesh(
+            MPI.COMM_SELF, mesh.cells[:, _ORDER[corners]].astype(np.int64), element, mesh.points
+        )
         space = fem.functionspace(self.domain, element)
         self.u, self._v = fem.Function(space), ufl.TestFunction(space)
         self._dofs = KDTree(space.tabulate_dof_coordinates()[:, :2]).query(mesh.points)[1]
@@ -55,7 +59,9 @@ class Plate:
         ]
         self.tractions = fem.Constant(self.domain, np.zeros((2, 3)))
         ds = ufl.ds(self.domain, subdomain_data=list(enumerate(self._sides(f) for f in facets[2:])), degree=3)
-        self._load = sum(self._traction(edge) * ufl.dot(ufl.FacetNormal(self.domain), self._v) * ds(edge) for edge in range(2))
+        self._load = sum(
+            self._traction(edge) * ufl.dot(ufl.FacetNormal(self.domain), self._v) * ds(edge) for edge in range(2)
+        )
         self._compiled_load = fem.form(self._load)
 
     def residual(self, stress: Expr) -> ufl.Form:
@@ -100,7 +106,9 @@ class Plate:
         # Constants, so that all meshes share one compiled form.
         start, length = (fem.Constant(self.domain, float(value)) for value in (along.min(), np.ptp(along)))
         s = (ufl.SpatialCoordinate(self.domain)[1 - edge] - start) / length
-        return sum(self.tractions[edge, k] * b for k, b in enumerate(((1 - s) * (1 - 2 * s), 4 * s * (1 - s), s * (2 * s - 1))))
+        return sum(
+            self.tractions[edge, k] * b for k, b in enumerate(((1 - s) * (1 - 2 * s), 4 * s * (1 - s), s * (2 * s - 1)))
+        )
 
 
 class ReferenceSolver:
@@ -120,16 +128,22 @@ class ReferenceSolver:
         if self._material.kinematics == "finite":
             return self._run(self._problem, tractions, 0.0)
         level, law = abs(tractions).mean(), self._material.parameters
-        return self._run(self._problem, tractions, self._linear @ tractions.ravel() * (level / law["K"]) ** (1 / law["n"]) / level)
+        return self._run(
+            self._problem, tractions, self._linear @ tractions.ravel() * (level / law["K"]) ** (1 / law["n"]) / level
+        )
 
     def _newton(self, stress: Expr) -> NonlinearProblem:
         plate = self.plate
-        return NonlinearProblem(plate.residual(stress), plate.u, bcs=plate.bcs, petsc_options_prefix="plate_", petsc_options=_NEWTON)
+        return NonlinearProblem(
+            plate.residual(stress), plate.u, bcs=plate.bcs, petsc_options_prefix="plate_", petsc_options=_NEWTON
+        )
 
     def _run(self, problem: NonlinearProblem, tractions: np.ndarray, guess: np.ndarray | float) -> np.ndarray:
         self.plate.tractions.value, self.plate.displacement = tractions, guess
         problem.solve()
         balanced = problem.solver.getFunctionNorm() <= 1e-8 * np.linalg.norm(self.plate.loads())
         if not balanced:
-            raise RuntimeError(f"the reference solve did not converge (SNES reason {problem.solver.getConvergedReason()})")
+            raise RuntimeError(
+                f"the reference solve did not converge (SNES reason {problem.solver.getConvergedReason()})"
+            )
         return self.plate.displacement

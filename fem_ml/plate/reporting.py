@@ -15,7 +15,12 @@ _QUANTITIES = ("displacement", "stress", "strain")
 
 
 def write(
-    directory: Path, law: Law, test: PlateData, record: dict[str, Any], held_out: Comparison, solves: dict[str, PlugBack]
+    directory: Path,
+    law: Law,
+    test: PlateData,
+    record: dict[str, Any],
+    held_out: Comparison,
+    solves: dict[str, PlugBack],
 ) -> Report:
     material, labels = test.material, {name: name.replace("_", " ") for name in solves}
     plugged = {name: _numbers(solve) for name, solve in solves.items()}
@@ -40,11 +45,20 @@ def write(
             f"stress is off by {held_out.errors['law']:.1e}. All errors are relative, in the Euclidean norm.",
             figures=[figures.stress_curves(law, strain, material.true_law(), "(Pa)")],
         ),
-        Section("A held-out load", "Y predicts the displacement, and H turns its strain into stress.", figures=_fields(held_out, "PGNNIV")),
+        Section(
+            "A held-out load",
+            "Y predicts the displacement, and H turns its strain into stress.",
+            figures=_fields(held_out, "PGNNIV"),
+        ),
         *(
             Section(
                 f"The law in DOLFINx: {labels[name]}",
-                " ".join([f"The first of the held-out loads, solved on {len(solve.mesh.points)} nodes.", *set(solve.failures)]),
+                " ".join(
+                    [
+                        f"The first of the held-out loads, solved on {len(solve.mesh.points)} nodes.",
+                        *set(solve.failures),
+                    ]
+                ),
                 figures=_fields(solve, "learned law"),
             )
             for name, solve in solves.items()
@@ -52,7 +66,11 @@ def write(
         Section(
             "Newton's method",
             "Each solve with the learned law starts from zero, with the default options.",
-            figures=[figures.convergence({labels[n]: s.residuals for n, s in solves.items()}, "iteration", "relative residual")],
+            figures=[
+                figures.convergence(
+                    {labels[n]: s.residuals for n, s in solves.items()}, "iteration", "relative residual"
+                )
+            ],
         ),
         Section(
             "Training",
@@ -82,4 +100,6 @@ def _fields(comparison: Comparison, name: str) -> list[Figure]:
         return []
     u, stress = (np.stack(comparison.example[quantity]) for quantity in ("displacement", "stress"))
     rows = {"|u| (m)": np.linalg.norm(u, axis=-1), "stress xx (Pa)": stress[..., 0, 0].mean(-1)}
-    return [figures.fields(comparison.mesh, {label: (pair[0], pair[1]) for label, pair in rows.items()}, ("true", name))]
+    return [
+        figures.fields(comparison.mesh, {label: (pair[0], pair[1]) for label, pair in rows.items()}, ("true", name))
+    ]

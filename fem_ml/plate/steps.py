@@ -97,7 +97,9 @@ def _train(directory: Path, steps: int, seed: int, overwrite: bool) -> Path:
     # The law goes last: where it exists, the other two belong to it.
     law_file.unlink(missing_ok=True)
     with replacing(record_file) as scratch:
-        scratch.write_text(json.dumps({"version": 1, "settings": settings, "H": trained.fit.history, "Y": trained.history}))
+        scratch.write_text(
+            json.dumps({"version": 1, "settings": settings, "H": trained.fit.history, "Y": trained.history})
+        )
     save(trained.predictor, directory / "predictor.safetensors")
     save(trained.law, law_file)
     return law_file
@@ -115,7 +117,10 @@ def _check(directory: Path, other_mesh: str | Path | None) -> Report:
     if other_mesh is None and np.array_equal(other.points, test.mesh.points):
         other = data.read_plate_mesh(MESHES / "cruciform.msh")
     held_out = checking.score(law, predictor, test)
-    solves = {"training_mesh": checking.plug_back(law, test.mesh, test), "other_shape": checking.plug_back(law, other, test)}
+    solves = {
+        "training_mesh": checking.plug_back(law, test.mesh, test),
+        "other_shape": checking.plug_back(law, other, test),
+    }
     return reporting.write(directory, law, test, record, held_out, solves)
 
 

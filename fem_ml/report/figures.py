@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 from matplotlib.axes import Axes
+from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.tri import Triangulation
 
 from fem_ml.laws import Law
 from fem_ml.learn import Mesh
@@ -33,6 +35,7 @@ def fields(mesh: Mesh, rows: Mapping[str, tuple[np.ndarray, np.ndarray]], names:
 
 
 def _paint(ax: Axes, mesh: Mesh, values: np.ndarray, style: dict) -> None:
+    painted: Collection
     if mesh.dimension == 3:
         # Seen along its thinnest direction, with the nearest nodes on top.
         depth, *plane = np.ptp(mesh.points, axis=0).argsort()
@@ -41,11 +44,9 @@ def _paint(ax: Axes, mesh: Mesh, values: np.ndarray, style: dict) -> None:
         painted = ax.scatter(x, y, 10, values[order], **style)
     else:
         triangles = np.concatenate([mesh.cells[:, [0, k, k + 1]] for k in range(1, mesh.cells.shape[1] - 1)])
-        x, y = mesh.points.T
-        if len(values) == len(mesh.points):
-            painted = ax.tripcolor(x, y, triangles, values, shading="gouraud", **style)  # type: ignore[assignment]
-        else:
-            painted = ax.tripcolor(x, y, triangles, facecolors=np.resize(values, len(triangles)), **style)  # type: ignore[assignment]
+        grid, at_nodes = Triangulation(mesh.points[:, 0], mesh.points[:, 1], triangles), len(values) == len(mesh.points)
+        colours = values if at_nodes else np.resize(values, len(triangles))
+        painted = ax.tripcolor(grid, colours, **style | {"shading": "gouraud" if at_nodes else "flat"})
     ax.set_aspect("equal")
     ax.set_axis_off()
     ax.figure.colorbar(painted, ax=ax, shrink=0.85).formatter.set_powerlimits((-2, 3))  # type: ignore[attr-defined]
@@ -57,7 +58,9 @@ def stress_curves(law: Law, size: float, truth: Law | None = None, unit: str = "
     figure, axes = panels(3)
     for ax, (name, path) in zip(axes, _PATHS.items(), strict=True):
         direction, (i, j) = torch.tensor(path, dtype=torch.float64), (0, path[0].index(1))
-        amounts = torch.linspace(-min(size, 0.6) if law.kinematics == "finite" else -size, size, 801, dtype=torch.float64)
+        amounts = torch.linspace(
+            -min(size, 0.6) if law.kinematics == "finite" else -size, size, 801, dtype=torch.float64
+        )
         covered = amounts[law.reach(amounts[:, None, None] * direction) <= 1].tolist() or [0.0]
         low, high = min(covered), max(covered)
         amounts = amounts[(amounts >= low - 0.2 * (high - low)) & (amounts <= high + 0.2 * (high - low))]

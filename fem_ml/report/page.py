@@ -37,7 +37,9 @@ class Report:
     path: Path
 
     @classmethod
-    def write(cls, directory: Path, title: str, numbers: dict[str, Any], summary: Table, sections: list[Section]) -> "Report":
+    def write(
+        cls, directory: Path, title: str, numbers: dict[str, Any], summary: Table, sections: list[Section]
+    ) -> "Report":
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         environment.filters["png"] = _png
         template = environment.from_string(files("fem_ml.report").joinpath("page.html").read_text(encoding="utf-8"))

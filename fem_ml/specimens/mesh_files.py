@@ -86,9 +86,11 @@ def _read_gmsh(path: Path) -> _Contents:
             sizes = (gmsh.model.mesh.getElementProperties(kind)[3] for kind in kinds)
             return [np.searchsorted(labels[order], rows).reshape(-1, k) for rows, k in zip(nodes, sizes, strict=True)]
 
-        tags = {}
+        tags: dict[str, np.ndarray] = {}
         for dimension, group in gmsh.model.getPhysicalGroups():
-            rows = [block for e in gmsh.model.getEntitiesForPhysicalGroup(dimension, group) for block in cells(dimension, e)]
+            rows = [
+                block for e in gmsh.model.getEntitiesForPhysicalGroup(dimension, group) for block in cells(dimension, e)
+            ]
             if len({block.shape[1] for block in rows}) == 1:
                 tags.setdefault(gmsh.model.getPhysicalName(dimension, group) or str(group), np.concatenate(rows))
         return _Contents(coordinates.reshape(-1, 3)[order], [(d, block) for d in (2, 3) for block in cells(d)], tags)
@@ -96,12 +98,13 @@ def _read_gmsh(path: Path) -> _Contents:
 
 def _read_vtu(path: Path) -> _Contents:
     from vtkmodules.util.numpy_support import vtk_to_numpy
+    from vtkmodules.vtkCommonCore import vtkCommand
     from vtkmodules.vtkCommonDataModel import vtkCellTypeUtilities
     from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader
 
     reader, errors = vtkXMLUnstructuredGridReader(), []
     for source in (reader, reader.GetExecutive()):
-        source.AddObserver("ErrorEvent", lambda *_: errors.append(True))
+        source.AddObserver(vtkCommand.ErrorEvent, lambda *_: errors.append(True))
     reader.SetParserErrorObserver(reader.GetCommand(1))
     reader.SetFileName(str(path))
     reader.Update()
@@ -113,11 +116,16 @@ def _read_vtu(path: Path) -> _Contents:
     )
     sizes, data = np.diff(starts), grid.GetPointData()
     blocks = [
-        (vtkCellTypeUtilities.GetDimension(kind), nodes[starts[:-1][(kinds == kind) & (sizes == size), None] + np.arange(size)])
+        (
+            vtkCellTypeUtilities.GetDimension(kind),
+            nodes[starts[:-1][(kinds == kind) & (sizes == size), None] + np.arange(size)],
+        )
         for kind, size in np.unique(np.stack([kinds, sizes], 1), axis=0).tolist()
     ]
     arrays = filter(None, map(data.GetArray, range(data.GetNumberOfArrays())))
-    return _Contents(vtk_to_numpy(grid.GetPoints().GetData()), blocks, {}, {a.GetName(): vtk_to_numpy(a) for a in arrays})
+    return _Contents(
+        vtk_to_numpy(grid.GetPoints().GetData()), blocks, {}, {a.GetName(): vtk_to_numpy(a) for a in arrays}
+    )
 
 
 def _read_meshio(path: Path) -> _Contents:

@@ -41,12 +41,18 @@ def read_specimen(path: str | Path) -> Specimen:
         except ValueError as error:
             raise ValueError(f"{path}: grip {number}: {error}") from error
     directions, holders = np.eye(mesh.dimension, dtype=bool), np.sum(masks, 0)
-    gauges = [(name, mask & directions[axis]) for g, mask in zip(description.grip, masks, strict=True) for axis, name in g.forces.items()]
+    gauges = [
+        (name, mask & directions[axis])
+        for g, mask in zip(description.grip, masks, strict=True)
+        for axis, name in g.forces.items()
+    ]
     if not gauges:
         raise ValueError(f"{path}: no grip has a measured force, so the size of the stress is unknown")
     for name, mask in gauges:
         if (holders[mask] > 1).any():
-            raise ValueError(f"{path}: the grip that measures {name!r} shares nodes with another that holds that direction")
+            raise ValueError(
+                f"{path}: the grip that measures {name!r} shares nodes with another that holds that direction"
+            )
 
     names, steps_file = [name for name, _ in gauges], path.parent / description.steps
     steps = read_table(steps_file, list(dict.fromkeys(names)), ["file"])
@@ -78,7 +84,9 @@ def _read_field(path: Path, mesh: Mesh) -> np.ndarray:
     spacing = KDTree(mesh.points).query(mesh.points, k=[2])[0][:, 0]
     near = distances <= 0.05 * spacing[:, None]
     if len(missing := np.flatnonzero(~near[:, 0])):
-        raise ValueError(f"{path} has no row for {len(missing)} of the mesh's nodes, the first at {mesh.points[missing[0]]}")
+        raise ValueError(
+            f"{path} has no row for {len(missing)} of the mesh's nodes, the first at {mesh.points[missing[0]]}"
+        )
     doubled = np.flatnonzero(near[:, 1])
     if len(clashes := doubled[(values[rows[doubled, 0]] != values[rows[doubled, 1]]).any(1)]):
         raise ValueError(f"{path} has two different rows for the node at {mesh.points[clashes[0]]}")

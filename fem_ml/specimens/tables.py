@@ -21,6 +21,7 @@ def read_table(path: str | Path, numbers: Sequence[str], texts: Sequence[str] = 
     path, wanted = Path(path), [*numbers, *texts]
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     first, separator, positions = _find_header(path, lines, wanted)
+    lines[first] = lines[first].removeprefix("#")
     rows = [_cells(line, separator) for line in lines[first:]]
     width = max(index for index, cell in enumerate(rows[0]) if cell) + 1
     body = {first + n: row for n, row in enumerate(rows, 1) if n > 1 and any(row) and not row[0].startswith("#")}
@@ -36,12 +37,14 @@ def read_table(path: str | Path, numbers: Sequence[str], texts: Sequence[str] = 
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True), [])
+    cells = next(
+        csv.reader([line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True), []
+    )
     return [cell.strip() for cell in cells]
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"\s*[\[(].*[\])]$", "", name).strip("# ").casefold()
+    return re.sub(r"\s*[\[(].*[\])]$", "", name).casefold()
 
 
 def _find_header(path: Path, lines: list[str], wanted: list[str]) -> tuple[int, str, list[int]]:
@@ -50,7 +53,7 @@ def _find_header(path: Path, lines: list[str], wanted: list[str]) -> tuple[int, 
         if "\0" in line:
             raise ValueError(f"{path} is not UTF-8 text; save it as CSV")
         for separator in _SEPARATORS:
-            cells = _cells(line, separator)
+            cells = _cells(line.removeprefix("#"), separator)
             matches = [
                 [i for i, cell in enumerate(cells) if cell == name]
                 or [i for i, cell in enumerate(cells) if _plain(cell) == _plain(name)]
@@ -76,8 +79,8 @@ def _as_numbers(path: Path, table: pd.DataFrame) -> dict[str, np.ndarray]:
                 f"{path}, line {commas.index[0][0]}: the comma in {commas.iloc[0]!r} may separate thousands; "
                 "save the numbers with a decimal point and no thousands separator"
             )
-    values = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").astype(float)
-    if len(bad := cells[~np.isfinite(values)]):
+    plain = cells.str.replace(",", ".")
+    if len(bad := cells[~np.isfinite(pd.to_numeric(plain, errors="coerce").astype(float))]):
         line, column = bad.index[0]
         raise ValueError(f"{path}, line {line}: {column} is {bad.iloc[0]!r}, and must be a finite number")
-    return dict(zip(table.columns, values.to_numpy().reshape(table.shape).T, strict=True))
+    return dict(zip(table.columns, plain.to_numpy(float).reshape(table.shape).T, strict=True))

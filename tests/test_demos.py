@@ -1,0 +1,60 @@
+"""Every demo, and every Python snippet of the README and the manual, runs and gives the right answer."""
+
+import re
+import runpy
+import sys
+
+import h5py
+import numpy as np
+import pytest
+from programs import ROOT, run
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def demo(name):
+    return runpy.run_path(ROOT / "demos" / f"{name}.py")
+
+
+def test_twisted_beam_on_two_ranks():
+    result = run(sys.executable, ROOT / "demos" / "twisted_beam.py", ranks=2)
+    # Saint-Venant: a square's torsion constant is 0.1406 of its side to the fourth.
+    assert float(result.stdout.split()[-1]) == pytest.approx(0.1406 * np.pi**2 / 10, rel=0.15), result.stderr
+
+
+def test_two_materials():
+    # The rubber stretches by 15%. Without fibres, uniaxial stress and pure shear bound its force.
+    assert (
+        1.15 - 1.15**-2 + 12 * 1.15 * 0.2**2 < demo("two_materials")["force"] < 1.15 - 1.15**-3 + 12 * 1.15 * 0.3225**2
+    )
+
+
+def test_plasticity():
+    curve = demo("plasticity")["curve"]
+    compliance = 100**3 / (3 * 210e3 * 10**3 / 12)
+    assert curve[0][1] == pytest.approx(13 * compliance, rel=0.01)
+    assert curve[-2][1] - curve[-1][1] == pytest.approx(65 * compliance, rel=0.01) and curve[-1][1] > 0.2
+
+
+def test_calibration():
+    law = demo("calibration")["law"]
+    assert [law.mu.item(), law.lam.item()] == pytest.approx([1.3, 4.0], rel=1e-4)
+
+
+def test_generate_samples():
+    names = demo("generate_samples")
+    with h5py.File(names["batch"].path) as file:
+        peaks = names["V"].tabulate_dof_coordinates()[file["deflection"][:].argmax(1), :2]
+        assert len(peaks) == 200 and abs(peaks - file["centre"]).max() < 0.1
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/laws.md", "docs/bridge.md", "docs/pgnniv.md", "docs/batches.md"])
+def test_snippets(page):
+    """A page's snippets run in order, as one script."""
+    snippets, names = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {"__name__": "page"}
+    assert snippets
+    for snippet in snippets:
+        exec(snippet, names)
