@@ -107,10 +107,12 @@ def external_operator_assembler(block, law):
         return users_energy(torch.nn.functional.pad(grad_u, (0, 3 - d, 0, 3 - d)) + torch.eye(3, dtype=grad_u.dtype))
 
     stress = torch.func.grad(energy)
-    both = torch.func.vmap(torch.func.jacfwd(lambda x: (stress(x),) * 2, has_aux=True), chunk_size=4096)
+    both = torch.func.vmap(torch.func.jacfwd(lambda x: (stress(x),) * 2, has_aux=True))
 
     def tangent_and_stress(grad_u):
-        return tuple(part.reshape(-1).numpy() for part in both(torch.from_numpy(grad_u).reshape(-1, d, d)))
+        # Copies: forward mode on a view would allocate a tangent for the whole array, in every chunk.
+        chunks = [both(chunk.clone()) for chunk in torch.from_numpy(grad_u).reshape(-1, d, d).split(4096)]
+        return tuple(torch.cat(parts).reshape(-1).numpy() for parts in zip(*chunks, strict=True))
 
     space = fem.functionspace(block.mesh, basix.ufl.quadrature_element(block.mesh.basix_cell(), (d, d), degree=2))
     P = peer.FEMExternalOperator(

@@ -138,8 +138,8 @@ class Law(Model):
             grad_u = _tracked(grad_u)
             stress, state = self.update(tensors.padded(grad_u), state, dt)
             stress = stress[:, :d, :d]
-            rows = [_derivative(entry, grad_u, keep_graph) for row in tensors.entries(stress) for entry in row]
-        moduli = torch.stack([row.movedim(0, -1) for row in rows]).unflatten(0, (d, d)).movedim(-1, 0)
+            components = torch.eye(d * d, dtype=stress.dtype, device=stress.device).view(-1, d, d)
+            moduli = _derivative(stress.sum(0), grad_u, keep_graph, components).unflatten(0, (d, d)).movedim(2, 0)
         if not keep_graph:
             stress, state = stress.detach(), {name: value.detach() for name, value in state.items()}
         return Response(stress, moduli, state)
@@ -183,17 +183,17 @@ class Elastic(Law):
         keep_graph = torch.is_grad_enabled()
         with torch.enable_grad():
             grad_u = _tracked(grad_u)
-            return _derivative(self.density(grad_u), grad_u, keep_graph), state
+            return _derivative(self.density(grad_u).sum(), grad_u, keep_graph), state
 
 
 def _tracked(grad_u: Tensor) -> Tensor:
     return grad_u if grad_u.requires_grad else grad_u.detach().requires_grad_()
 
 
-def _derivative(values: Tensor, grad_u: Tensor, keep_graph: bool) -> Tensor:
-    """Points are independent, so the derivative of the sum holds every point's own."""
-    if not values.requires_grad:
-        return torch.zeros_like(grad_u)
-    return torch.autograd.grad(
-        values.sum(), grad_u, retain_graph=True, create_graph=keep_graph, materialize_grads=True
-    )[0]
+def _derivative(total: Tensor, grad_u: Tensor, keep_graph: bool, directions: Tensor | None = None) -> Tensor:
+    """Points are independent, so the derivative of their total holds every point's own."""
+    batch, slope = () if directions is None else directions.shape[:1], None
+    if total.requires_grad:
+        options = {"create_graph": keep_graph, "allow_unused": True, "is_grads_batched": bool(batch)}
+        (slope,) = torch.autograd.grad(total, grad_u, directions, **options)
+    return grad_u.new_zeros(batch + grad_u.shape) if slope is None else slope

@@ -69,7 +69,8 @@ def _reduced(experiment: Experiment, hidden: Sequence[int], seed: int) -> tuple[
     body, free = experiment.body, ~experiment.held
     loads, fields = (experiment.loads * free).flatten(1), (experiment.displacement * free).flatten(1)
     load_basis, shapes = _principal_directions(loads, 1e-8, seed), _principal_directions(fields, 1e-6, seed)
-    predictor = Predictor(len(free), body.mesh.dimension, load_basis.shape[1], shapes.shape[1], hidden, seed).to(
+    predictor = Predictor(len(free), body.mesh.dimension, load_basis.shape[1], shapes.shape[1], hidden, seed)
+    predictor.to(body.device)
         body.device
     )
 

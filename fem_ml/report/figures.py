@@ -46,7 +46,8 @@ def _paint(ax: Axes, mesh: Mesh, values: np.ndarray, style: dict) -> None:
         triangles = np.concatenate([mesh.cells[:, [0, k, k + 1]] for k in range(1, mesh.cells.shape[1] - 1)])
         grid, at_nodes = Triangulation(mesh.points[:, 0], mesh.points[:, 1], triangles), len(values) == len(mesh.points)
         colours = values if at_nodes else np.resize(values, len(triangles))
-        painted = ax.tripcolor(grid, colours, **style | {"shading": "gouraud" if at_nodes else "flat"})
+        style["shading"] = "gouraud" if at_nodes else "flat"
+        painted = ax.tripcolor(grid, colours, **style)
     ax.set_aspect("equal")
     ax.set_axis_off()
     ax.figure.colorbar(painted, ax=ax, shrink=0.85).formatter.set_powerlimits((-2, 3))  # type: ignore[attr-defined]
