@@ -26,9 +26,11 @@ benchmark: $(INSTALLED)
 
 environment: $(INSTALLED)
 
-$(INSTALLED): environment.yml pyproject.toml
+$(ENV)/.created: environment.yml
 	$(if $(CONDA),,$(error fem-ml needs micromamba, mamba or conda on PATH: see https://mamba.readthedocs.io for micromamba))
-	rm -rf $(ENV)
-	$(CONDA) env create --quiet --yes --prefix $(ENV) --file environment.yml
+	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true $(CONDA) env $(if $(wildcard $(ENV)/conda-meta),update,create) --quiet --prefix $(ENV) --file environment.yml
+	touch $@
+
+$(INSTALLED): $(ENV)/.created pyproject.toml
 	$(ENV)/bin/python -m pip install --quiet --no-deps --no-build-isolation --root-user-action ignore --editable .
 	touch $@

@@ -90,6 +90,8 @@ def assembler(block, problem):
         problem.solver.computeJacobian(problem.x, problem.A)
         return problem.A
 
+    # The first assembly also lays out the matrix, which is not what is to be timed.
+    assemble()
     return assemble
 
 

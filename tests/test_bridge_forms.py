@@ -265,3 +265,21 @@ def test_the_rest_of_the_script_still_works(warped):
     F = ufl.Identity(3) + grad(u)
     energy = (inner(F, F) - 3) / 2 - ufl.ln(ufl.det(F)) + 2 * ufl.ln(ufl.det(F)) ** 2
     assert integral(problem.field("energy") * dx) == pytest.approx(integral(energy * dx), rel=1e-9)
+
+
+def test_a_stress_made_outside_the_residual_is_current():
+    u, _, residual, bcs = cantilever(unit_mesh("triangle"))
+    before = fem_ml.stress(RUBBER, u, mu=2.0)
+    bridged(residual(fem_ml.stress(RUBBER, u)), u, bcs).solve()
+    for stress, mu in ((before, 2.0), (fem_ml.stress(RUBBER, u), 1.0)):
+        assert integral(stress[1, 0] * ufl.dx) == pytest.approx(integral(neo_hookean(grad(u), mu)[1, 0] * ufl.dx))
+
+
+def test_fields_and_weights_made_of_literals_and_constants():
+    mesh = unit_mesh("triangle")
+    u, v, _, bcs = cantilever(mesh)
+    half = fem.Constant(mesh, 0.5)
+    P = fem_ml.stress(laws.Ogden([9.0], [2.0], 9.0), u, mu=ufl.as_vector([1.0]), kappa=4 * half)
+    F = ufl.variable(ufl.Identity(2) + grad(u))
+    expected = ufl.diff((inner(F, F) + 1) * ufl.det(F) ** (-2 / 3) / 2 + (ufl.det(F) - 1) ** 2, F)
+    assert_twins(lambda P: (3 * half * inner(P, grad(v)) + 0.05 * v[1]) * ufl.dx(degree=1), expected, P, u, bcs)

@@ -148,3 +148,16 @@ def test_checkpoints_in_memory_and_across_rank_counts(shared_path):
         bent_beam(HISTORY["gru"]())[0].restore(shared_path / "step.h5")
     with pytest.raises(ValueError, match="another mesh"):
         tensile_test(HISTORY["plastic"]())[0].restore(shared_path / "step.h5")
+
+
+def test_asking_for_the_stress_again_keeps_its_history_until_u_is_reset():
+    law = laws.J2Plasticity(200.0, 0.3, 1.0, hardening=20.0)
+    problem, pull, bcs, _ = tensile_test(law)
+    u, v = problem.u, ufl.TestFunction(problem.u.function_space)
+    problem.ramp(pull, 0.016)
+    pull.value = 0.012
+    for expected in (0.4, 1 + 0.007 * 200 / 11):
+        again = bridged(inner(fem_ml.stress(law, u), grad(v)) * ufl.dx, u, bcs)
+        again.solve()
+        assert integral(fem_ml.stress(law, u)[0, 0] * ufl.dx) == pytest.approx(expected, rel=1e-9)
+        u.x.array[:] = 0

@@ -42,7 +42,7 @@ class Halo:
         self.blocks[:] = 0
         for block, chosen, positions in self._targets:
             with block.values() as values:
-                np.add.at(values, positions.ravel(), received.take(chosen, 0).ravel())
+                _add(values, positions, received, chosen)
 
     def _exchange(self, items: np.ndarray) -> np.ndarray:
         received, width = np.empty((self._received.sum(), *items.shape[1:]), items.dtype), np.prod(items.shape[1:])
@@ -64,3 +64,9 @@ def _positions(starts: np.ndarray, indices: np.ndarray, rows: np.ndarray, column
         for i, k in np.ndindex(d, d):
             positions[h, i, k] = starts[rows[h] + i] + along + k
     return positions
+
+
+@numba.njit(cache=True)
+def _add(values: np.ndarray, positions: np.ndarray, blocks: np.ndarray, chosen: np.ndarray) -> None:
+    for h, i, k in np.ndindex(positions.shape):
+        values[positions[h, i, k]] += blocks[chosen[h], i, k]

@@ -32,6 +32,8 @@ class Inserter:
         keys, self._offsets[edge[cell], a, b] = np.unique(
             (owners(space)[rows] * count + rows) * count + columns, return_inverse=True
         )
+        if self._offsets.max(initial=0) < 2**16:
+            self._offsets = self._offsets.astype(np.uint16)
         self._halo = Halo(A, space, np.stack(np.divmod(keys % max(1, count**2), count), 1))
 
     @contextmanager

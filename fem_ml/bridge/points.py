@@ -10,7 +10,7 @@ import ufl
 from dolfinx import fem
 from torch import Tensor
 
-from fem_ml.bridge.quadrature import Rule, geometry
+from fem_ml.bridge.quadrature import Rule, compile_expression, geometry
 from fem_ml.bridge.stress_function import Stress
 from fem_ml.laws import InvariantLaw, Response, tensors
 from fem_ml.laws.base import State
@@ -58,7 +58,7 @@ class MaterialPoints:
 
             return uniform
         mesh = self.mesh
-        compiled = fem.Expression(expression, self.rule.points, mesh.comm, **self._compile_options)
+        compiled = compile_expression(expression, mesh, self.rule.points, mesh.comm, **self._compile_options)
         return lambda chunk: torch.from_numpy(compiled.eval(mesh, chunk.cells)).transpose(0, 1)
 
     def refresh(self) -> None:

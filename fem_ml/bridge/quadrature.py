@@ -76,6 +76,13 @@ class Rule:
         return at_nodes.T @ np.linalg.solve(gram, at_points * self.weights)
 
 
+def compile_expression(expression: Any, mesh: Mesh, points: np.ndarray, comm: Any, **options: Any) -> fem.Expression:
+    """`fem.Expression`, also for literals and constants, which DOLFINx cannot tie to a mesh."""
+    if not ufl.algorithms.extract_coefficients(expression):
+        expression = expression * (1 + fem.Constant(mesh, 0.0) * ufl.SpatialCoordinate(mesh)[0])
+    return fem.Expression(expression, points, comm, **options)
+
+
 def shape_gradients(element: Any, rule: Rule) -> Tensor:
     """(d, q, nodes): the reference gradients of a scalar Basix element."""
     return torch.from_numpy(element.tabulate(1, rule.points)[1:, :, :, 0].copy())
@@ -88,11 +95,16 @@ def reference_gradient(shapes: Tensor, values: np.ndarray, nodes: np.ndarray) ->
 
 
 def geometry(mesh: Mesh, rule: Rule, cells: np.ndarray) -> tuple[Tensor, Tensor]:
-    """d reference / d physical coordinates (d, d, q, c), and the volume (q, c) of each point."""
+    """d reference / d physical coordinates (d, d, q, c), and the volume (q, c) of each point.
+
+    If all the cells are affine, the first has one q for all.
+    """
     d, cmap = mesh.topology.dim, mesh.geometry.cmaps[0]
     shapes = _geometry_gradients(mesh.basix_cell(), cmap.degree, int(cmap.variant), rule)
     jacobian = reference_gradient(shapes, mesh.geometry.x, mesh.geometry.dofmaps[0][cells])[:, :, :d]
     jacobian = jacobian.permute(1, 3, 2, 0)
+    if (jacobian - jacobian[:1]).norm() <= 1e-13 * jacobian.norm():
+        jacobian = jacobian[:1]
     inverse = tensors.inverse(jacobian).permute(2, 3, 0, 1).contiguous()
     return inverse, tensors.determinant(jacobian).abs() * torch.from_numpy(rule.weights)[:, None]
 

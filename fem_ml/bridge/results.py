@@ -11,6 +11,7 @@ from torch import Tensor
 from fem_ml.bridge.errors import ExtrapolationError
 from fem_ml.bridge.points import Chunk, MaterialPoints, store
 from fem_ml.bridge.quadrature_term import QuadratureTerm
+from fem_ml.bridge.stress_function import follow_unknowns
 from fem_ml.bridge.system import System
 from fem_ml.laws.base import State
 from fem_ml.parallel import together
@@ -94,6 +95,8 @@ class Results:
         return self._fields[name]
 
     def refresh_fields(self) -> None:
+        with together(self._system.comm):
+            follow_unknowns(self._system.unknowns)
         for name, function in self._fields.items():
             self._average(name, function)
 

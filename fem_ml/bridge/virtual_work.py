@@ -50,7 +50,7 @@ class VirtualWork:
         """The gradient (q, c, d, d) of u, or of other dof values on its space."""
         values = self._u.x.array if values is None else values
         reference = reference_gradient(self._shapes, values.reshape(-1, self._d), self._nodes[chunk.cells])
-        gradient = reference.new_empty(self._d, *chunk.inverse_jacobian.shape[1:])
+        gradient = reference.new_empty(self._d, self._d, *chunk.volume.shape)
         _contract(reference.transpose(1, 2)[:, :, None], chunk.inverse_jacobian, gradient)
         return gradient.permute(2, 3, 0, 1)
 
@@ -104,14 +104,15 @@ def _pull_back(A: np.ndarray, K: np.ndarray, weights: np.ndarray, start: int, st
     # The sums are spelled out and indexed without sign, which is the form that the compiler vectorises.
     z, has_z = d - 1, d - 2.0
     for q, i, k, L in np.ndindex(points, d, d, d):
+        at = min(q, K.shape[2] - 1)
         for j in range(d):
             for n in range(cells):
                 c = first + n
-                total = A[i, j, k, 0, q, c] * K[L, 0, q, c] + A[i, j, k, 1, q, c] * K[L, 1, q, c]
-                half[j, n] = weights[q, c] * (total + has_z * A[i, j, k, z, q, c] * K[L, z, q, c])
+                total = A[i, j, k, 0, q, c] * K[L, 0, at, c] + A[i, j, k, 1, q, c] * K[L, 1, at, c]
+                half[j, n] = weights[q, c] * (total + has_z * A[i, j, k, z, q, c] * K[L, z, at, c])
         for J in range(d):
             for n in range(cells):
                 c = first + n
-                total = K[J, 0, q, c] * half[0, n] + K[J, 1, q, c] * half[1, n]
-                out[J, L, q, i, k, n] = total + has_z * K[J, z, q, c] * half[z, n]
+                total = K[J, 0, at, c] * half[0, n] + K[J, 1, at, c] * half[1, n]
+                out[J, L, q, i, k, n] = total + has_z * K[J, z, at, c] * half[z, n]
     return out

@@ -68,6 +68,8 @@ class Law(Model):
 
     def energy(self, grad_u: Tensor, overrides: Mapping[str, Tensor] | None = None) -> Tensor:
         """Energy per reference volume of an elastic law: (..., d, d) -> (...)."""
+        if self.initial_state():
+            raise TypeError("the energy of a law with history is not a function of the strain alone")
         points = self._points(grad_u)
         return self._call("density", overrides, points).reshape(grad_u.shape[:-2]).to(grad_u.device)
 
@@ -146,7 +148,7 @@ class Law(Model):
 
     def density(self, grad_u: Tensor) -> Tensor:
         """Energy per reference volume: (n, 3, 3) -> (n,)."""
-        raise TypeError(f"the energy of {self.kind()} is not a function of the strain alone")
+        raise TypeError(f"{self.kind()} defines no energy")
 
     def forward(self, grad_u: Tensor, *arguments: Any, method: str = "stress") -> Any:
         """`law(grad_u)` is `law.stress(grad_u)`."""

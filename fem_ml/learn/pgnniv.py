@@ -71,8 +71,6 @@ def _reduced(experiment: Experiment, hidden: Sequence[int], seed: int) -> tuple[
     load_basis, shapes = _principal_directions(loads, 1e-8, seed), _principal_directions(fields, 1e-6, seed)
     predictor = Predictor(len(free), body.mesh.dimension, load_basis.shape[1], shapes.shape[1], hidden, seed)
     predictor.to(body.device)
-        body.device
-    )
 
     # Shapes with orthonormal gradients make errors in the weights errors in strain.
     gradients = body.gradient(shapes.T.unflatten(1, free.shape)) * body.volumes.sqrt()[..., None, None]
