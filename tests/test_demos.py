@@ -7,7 +7,11 @@ import sys
 import h5py
 import numpy as np
 import pytest
+import ufl
 from programs import ROOT, run
+from twins import assert_same, boundary, displacement, hold, native, neo_hookean, unit_mesh
+
+import fem_ml
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +21,13 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 def demo(name):
     return runpy.run_path(ROOT / "demos" / f"{name}.py")
+
+
+def run_snippets(page, names):
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert snippets
+    for snippet in snippets:
+        exec(snippet, names)
 
 
 def test_twisted_beam_on_two_ranks():
@@ -51,10 +62,18 @@ def test_generate_samples():
         assert len(peaks) == 200 and abs(peaks - file["centre"]).max() < 0.1
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/laws.md", "docs/bridge.md", "docs/pgnniv.md", "docs/batches.md"])
+@pytest.mark.parametrize("page", ["docs/laws.md", "docs/bridge.md", "docs/pgnniv.md", "docs/batches.md"])
 def test_snippets(page):
     """A page's snippets run in order, as one script."""
-    snippets, names = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {"__name__": "page"}
-    assert snippets
-    for snippet in snippets:
-        exec(snippet, names)
+    run_snippets(page, {"__name__": "page"})
+
+
+def test_the_readmes_two_lines():
+    mesh = unit_mesh("triangle")
+    u, v = displacement(mesh)
+    t, side, bcs = ufl.as_vector([0.1, 0.05]), boundary(mesh, 0, 1.0), [hold(u.function_space, 0, 0.0)]
+    script = {"u": u, "v": v, "t": t, "dx": ufl.dx, "ds": lambda tag: side, "bcs": bcs}
+    run_snippets("README.md", script | {"ufl": ufl, "fem_ml": fem_ml, "law": fem_ml.laws.NeoHookean(1.0, 4.0)})
+    solved, u.x.array[:] = u.x.array.copy(), 0
+    residual = ufl.inner(neo_hookean(ufl.grad(u)), ufl.grad(v)) * ufl.dx - ufl.dot(t, v) * side
+    assert_same(native(residual, u, bcs).solve(), solved)

@@ -128,6 +128,7 @@ def test_rows_are_matched_to_nodes(specimen, experiment):
         b"\xef\xbb\xbfX;UX\r\n1,5;-2,0E-03\r\n\r\n;\r\n1000;4\r\n",
         b"Test 3, 20 \xb0C\n\nux [\xb5m]\tnote\tx (mm)\n-0.002\ta, b\t1.5\n4\t\t1000\n",
         b'"x","ux",\n"1,5","-0,002",\n1000,4,\n',
+        b"x;ux\n1,5;-2.0e-3\n1000;4\n",
         b"#  x   ux\n  1.5  -0.002\n 1000   4\n",
     ],
 )
@@ -146,6 +147,7 @@ def test_tables_as_users_save_them(contents, tmp_path):
         (b"x,ux\n1,nan\n", "line 2: ux is 'nan'"),
         (b"x,ux\n1,5,2,5\n", "line 2: more values"),
         (b"x;ux\n280;1,110\n", "may separate thousands"),
+        (b"x;ux\n0,5;1.110\n", "may separate thousands"),
         (b"X,x (mm),ux\n1,2,3\n", "2 columns are named 'x'"),
         ("x,ux\n1,2\n".encode("utf-16"), "not UTF-8"),
     ],

@@ -5,6 +5,7 @@ from fem_ml.laws.coverage import Coverage
 from fem_ml.laws.custom import Hyperelastic, Stateful
 from fem_ml.laws.invariant_law import InvariantLaw
 from fem_ml.laws.network import EnergyNetwork
+from fem_ml.laws.plane_stress import Sheet
 from fem_ml.laws.plasticity import J2Plasticity
 from fem_ml.laws.rubber import NeoHookean, Ogden
 from fem_ml.laws.small_strain import AnisotropicLinear, Linear, PowerLaw
@@ -24,6 +25,7 @@ __all__ = [
     "Ogden",
     "PowerLaw",
     "Response",
+    "Sheet",
     "Stateful",
     "Viscoelastic",
 ]

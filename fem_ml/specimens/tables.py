@@ -70,15 +70,14 @@ def _find_header(path: Path, lines: list[str], wanted: list[str]) -> tuple[int, 
 
 def _as_numbers(path: Path, table: pd.DataFrame) -> dict[str, np.ndarray]:
     cells = table.stack().str.replace("\N{MINUS SIGN}", "-")
-    commas = cells[cells.str.contains(",")]
-    if len(commas):
-        # 1,234 is a thousand to some and about one to others. Another value in the table has to show which.
-        grouped = commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all()
-        if grouped or cells.str.contains(".", regex=False).any():
-            raise ValueError(
-                f"{path}, line {commas.index[0][0]}: the comma in {commas.iloc[0]!r} may separate thousands; "
-                "save the numbers with a decimal point and no thousands separator"
-            )
+    commas, points = (cells[cells.str.contains(mark, regex=False)] for mark in ",.")
+    # 1,234 is a thousand to some and about one to others. The other values have to show which.
+    grouped = cells[cells.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")]
+    if len(commas) and len(grouped) and (len(points) or len(grouped) == len(commas)):
+        raise ValueError(
+            f"{path}, line {grouped.index[0][0]}: the mark in {grouped.iloc[0]!r} may separate thousands; "
+            "save the numbers with a decimal point and no thousands separator"
+        )
     plain = cells.str.replace(",", ".")
     if len(bad := cells[~np.isfinite(pd.to_numeric(plain, errors="coerce").astype(float))]):
         line, column = bad.index[0]
