@@ -34,6 +34,7 @@ class Newton:
         self._trial, self._trial_residual = system.x.duplicate(), system.b.duplicate()
         self._trial_is_current = self._solving = False
         self._error: Exception | None = None
+        self._last_step = 0.0
 
         displacement = not system.blocked and virtual_work.suits(system.u.function_space)
         if displacement:
@@ -170,6 +171,7 @@ class Newton:
                 return _Reason.CONVERGED_FNORM_RELATIVE
             if iteration and not self._shortened and self._has_settled(step, solution, stol):
                 return _Reason.CONVERGED_SNORM_RELATIVE
+        self._last_step = step if iteration else 0.0
         wanders = self._wary and iteration > 2 and norm > max(self.history[-3:-1])
         if wanders and not self._near_floor(norm, step, solution):
             return _Reason.DIVERGED_DTOL
@@ -183,7 +185,9 @@ class Newton:
         contraction = self.history[-1] / (self.history[-2] or 1.0)
         if step <= max(stol * solution, self._resolution):
             return True
-        if step <= stol**0.5 * solution and step * contraction <= 0.1 * stol * solution:
+        # The residual's fall alone would flatter stiff problems, whose soft modes hardly show in it.
+        next_step = step * max(contraction, (step / self._last_step) ** 2 if self._last_step else 1.0)
+        if step <= stol**0.5 * solution and next_step <= 0.01 * stol * solution:
             return True
         return len(self.history) > 2 and contraction > 0.5 and self._near_floor(self.history[-1], step, solution)
 
