@@ -173,6 +173,15 @@ def test_users_own_solver_options():
     assert problem.solver.getKSP().getPC().getType() == "gamg"
 
 
+def test_contact_by_bounds_on_the_unknown():
+    problem, _ = pressed_block(laws.NeoHookean(1.0, 0.0), -1.0, petsc_options={"snes_type": "vinewtonrsls"})
+    lower, upper = problem.x.duplicate(), problem.x.duplicate()
+    lower.set(-1e9)
+    upper.set(0.2)
+    problem.solver.setVariableBounds(lower, upper)
+    assert integral(problem.solve()[0].dx(0) * ufl.dx) == pytest.approx(0.2, rel=1e-9)
+
+
 def test_torch_keeps_to_its_share_of_the_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     torch.set_num_threads(2 * cores())

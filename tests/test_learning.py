@@ -1,5 +1,7 @@
 """The equilibrium operator against DOLFINx, and learning from data that DOLFINx made."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -87,6 +89,18 @@ def test_classical_parameters_are_recovered_and_noise_does_not_bias_them(noise, 
     fit = learn.fit(laws.NeoHookean(2.0, 2.0), measure(neo_hookean, n=16, noise=noise))
     assert fit.noisy == bool(noise)
     assert [fit.law.mu.item(), fit.law.lam.item()] == pytest.approx([1.0, 4.0], rel=tolerance)
+
+
+def test_a_body_that_is_free_to_slide_is_simulated_where_it_was_measured():
+    """Uniform uniaxial stress between rollers, with lam = 0: stretch l carries l - 1/l."""
+    clamped = measure(neo_hookean, pulls=(0.1,))
+    points = torch.tensor(clamped.body.mesh.points)
+    exact = points * points.new_tensor([0.25, 0]) + points.new_tensor([0, 0.3])
+    wobble = 0.01 * (6 * points).sin() * points.new_tensor([0, 1])
+    sliding = replace(clamped, held=clamped.held & torch.tensor([True, False]), displacement=(exact + wobble)[None])
+    with torch.no_grad():
+        fields, readings = DisplacementMisfit(laws.NeoHookean(1.0, 0.0), sliding).simulate()
+    assert torch.allclose(fields[0], exact + wobble.mean(0)) and readings.item() == pytest.approx(1.25 - 0.8)
 
 
 def test_a_network_learns_a_3d_law():

@@ -51,14 +51,20 @@ class Newton:
         self.snes.setJacobian(_weak(self._jacobian), system.A, system.P)
         self.snes.setTolerances(rtol=1e-12, stol=1e-9, max_it=50)
         chosen = set(options) | set(PETSc.Options(self.snes.getOptionsPrefix()).getAll())
-        if "pc_type" not in chosen and system.P is None:
-            self.snes.getKSP().setType("preonly")
-            self.snes.getKSP().getPC().setType("python")
-            self.snes.getKSP().getPC().setPythonContext(self._linear)
-        if "snes_type" not in chosen or options.get("snes_type") == "newtonls":
+        line_search = "snes_type" not in chosen or options.get("snes_type") == "newtonls"
+        if line_search:
             self.snes.setType("newtonls")
             self.snes.getLineSearch().setType("none")
-        with configure(self.snes, options):
+        if "pc_type" not in chosen and system.P is None:
+            self.snes.getKSP().setType("preonly")
+            pc = self.snes.getKSP().getPC()
+            if line_search:
+                pc.setType("python")
+                pc.setPythonContext(self._linear)
+            else:
+                # Other methods, such as active sets for contact, change the matrix under a kept factorisation.
+                self._options = {"pc_type": "lu", "pc_factor_mat_solver_type": "mumps"} | self._options
+        with configure(self.snes, self._options):
             if self.snes.getType() == "newtonls":
                 self.snes.setLineSearchPreCheck(_weak(self._shorten))
                 self.snes.setConvergenceTest(_weak(self._test))

@@ -17,17 +17,28 @@ _TOLERANCE = 1e-5
 
 
 class Stiffness:
-    """A factorised stiffness matrix. Raises RuntimeError if it is singular."""
+    """A factorised stiffness matrix. Raises RuntimeError if it is singular.
+
+    Along an axis that no support holds, the body does not move on average.
+    """
 
     def __init__(self, matrix: scipy.sparse.csc_array, experiment: Experiment) -> None:
-        free = np.flatnonzero(~experiment.held.cpu().numpy())
+        held = experiment.held.cpu().numpy()
+        free = np.flatnonzero(~held)
+        self._loose = [np.flatnonzero(free % held.shape[1] == axis) for axis in np.flatnonzero(~held.any(0))]
+        # A spring on one node stops each such translation, and carries no force in equilibrium.
+        springs = np.zeros(len(free))
+        springs[[rows[0] for rows in self._loose]] = matrix.diagonal().mean()
         columns = matrix[:, free]
         self._gauges = experiment.gauges.flatten(1).cpu().numpy() @ columns
-        self._factor = splu(columns[free], "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True})
+        supported = (columns[free] + scipy.sparse.diags_array(springs)).tocsc()
+        self._factor = splu(supported, "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True})
 
     def response(self, forces: Tensor) -> tuple[Tensor, Tensor]:
         """Under forces (free, ...): the free components' motion, and what it adds to the load cells (g, ...)."""
         motion = self._factor.solve(forces.cpu().numpy())
+        for rows in self._loose:
+            motion[rows] -= motion[rows].mean(0)
         return torch.from_numpy(motion).to(forces), torch.from_numpy(self._gauges @ motion).to(forces)
 
 
