@@ -23,6 +23,10 @@ dependencies:
   - rich
   - jinja2
   - threadpoolctl
+  - psutil
+  - pillow
+  - scikit-image
+  - netcdf4
   - pip
   - hatchling
   - editables

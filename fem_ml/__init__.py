@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fem_ml import laws, learn, plate
+    from fem_ml import fracture, laws, learn, plate
     from fem_ml.batch import generate
     from fem_ml.bridge import ConvergenceError, ExtrapolationError, NonlinearProblem, stress
     from fem_ml.discovery import discover
@@ -15,6 +15,7 @@ __all__ = [
     "ExtrapolationError",
     "NonlinearProblem",
     "discover",
+    "fracture",
     "generate",
     "laws",
     "learn",

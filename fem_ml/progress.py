@@ -11,7 +11,7 @@ _LOG_INTERVAL = 5.0
 
 
 @contextmanager
-def progress(title: str, total: int, shown: bool = True) -> Iterator[Callable[..., None]]:
+def progress(title: str, total: int | None, shown: bool = True) -> Iterator[Callable[..., None]]:
     """Yield `report(done, note="")`. Without a terminal, as under mpiexec, it prints a line now and then."""
     console = Console(stderr=True, markup=False, highlight=False)
     columns = (
@@ -30,6 +30,7 @@ def progress(title: str, total: int, shown: bool = True) -> Iterator[Callable[..
             bar.update(task, completed=done, description=note)
             if shown and not console.is_terminal and time.monotonic() > logged + _LOG_INTERVAL:
                 logged = time.monotonic()
-                console.print(f"{title}: {done}/{total} after {logged - started:.0f} s  {note}".rstrip())
+                count = done if total is None else f"{done}/{total}"
+                console.print(f"{title}: {count} after {logged - started:.0f} s  {note}".rstrip())
 
         yield report

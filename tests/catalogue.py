@@ -3,6 +3,7 @@
 import torch
 
 from fem_ml import laws
+from fem_ml.laws.formula import terms_for
 
 OGDEN = {"mu": [281.0, -280.0, 0.31], "alpha": [1.66, 1.61, 38.28]}
 
@@ -38,6 +39,14 @@ class Recurrent(torch.nn.Module):
         return 2 * strain + 0.1 * (extra + extra.mT), hidden
 
 
+def formula_network():
+    terms = terms_for(1, incompressible=False)
+    law = laws.FormulaNetwork(terms, [0.3] * len(terms), [[3, 4, 1]], ranges=(0.1, 0.1, 0.2, 0.3))
+    for layer in law.layers:
+        layer.output.data += 0.003
+    return law
+
+
 ELASTIC = {
     "linear": lambda: laws.Linear(E=10.0, nu=0.3),
     "anisotropic-linear": lambda: laws.AnisotropicLinear(random_stiffness()),
@@ -45,6 +54,12 @@ ELASTIC = {
     "hardening": lambda: laws.PowerLaw(K=1e3, n=3.5, nu=0.3),
     "neo-hookean": lambda: laws.NeoHookean(mu=1.0, lam=10.0),
     "ogden": lambda: laws.Ogden(**OGDEN, kappa=100.0),
+    "mooney-rivlin": lambda: laws.MooneyRivlin(0.4, 0.1, kappa=10.0),
+    "yeoh": lambda: laws.Yeoh(0.5, -0.1, 0.1, kappa=10.0),
+    "gent": lambda: laws.Gent(1.0, 2.0, kappa=10.0),
+    "arruda-boyce": lambda: laws.ArrudaBoyce(1.0, 4.0, kappa=10.0),
+    "anisotropic-holzapfel": lambda: laws.Holzapfel(1.0, 2.0, 3.0, [[1, 2, 0.5], [1, -2, 0]], kappa=10.0),
+    "anisotropic-formula-network": formula_network,
     "function": lambda: laws.Hyperelastic(neo_hookean_energy, mu=1.0, lam=10.0),
     "network": lambda: laws.EnergyNetwork(),
     "deep-network": lambda: laws.EnergyNetwork(hidden=(5, 6, 7), strain_scale=0.3),

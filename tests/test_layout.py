@@ -7,10 +7,11 @@ import pytest
 from programs import ROOT, run
 
 LAYERS = [
-    {"atomic", "parallel", "progress", "journal", "laws"},
+    {"atomic", "parallel", "progress", "journal", "laws", "settings"},
+    {"resuming", "paraview"},
     {"batch_file", "learn", "bridge"},
     {"batch", "model_files", "specimens", "report"},
-    {"plate", "discovery"},
+    {"plate", "discovery", "fracture"},
     {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
@@ -26,7 +27,7 @@ def imports(path):
 
 @pytest.mark.parametrize("part", LEVEL)
 def test_each_part_imports_only_lower_layers(part):
-    files = [*ROOT.glob(f"fem_ml/{part}.py"), *ROOT.glob(f"fem_ml/{part}/*.py")]
+    files = [*ROOT.glob(f"fem_ml/{part}.py"), *ROOT.glob(f"fem_ml/{part}/**/*.py")]
     used = {name.split(".")[1] for path in files for name in imports(path) if name.startswith("fem_ml.")} - {part}
     assert files and all(LEVEL[name] < LEVEL[part] for name in used)
 

@@ -1,124 +1,14 @@
-"""Reading users' files, and discovering a law from them."""
+"""Reading users' tables, meshes and image-correlation exports, and meshing their points."""
 
-import json
-import runpy
 import shutil
-import sys
 
-import meshio
 import numpy as np
 import pytest
-import torch
-from programs import ROOT, fem_ml_command
-from test_learning import measure, stress_error
-from twins import neo_hookean
 
 import fem_ml
-from fem_ml import laws
 from fem_ml.plate.steps import MESHES
-from fem_ml.specimens import read_mesh, read_specimen, read_table
-
-DESCRIPTION = """
-kinematics = "plane-strain"
-thickness = 2.0
-mesh = "mesh.vtu"
-steps = "steps.csv"
-
-[[grip]]
-box = [[0, 0], [0.01, 1]]
-
-[[grip]]
-side = "x+"
-force_x = "<b>$pull"
-"""
-
-
-@pytest.fixture(scope="module")
-def experiment():
-    return measure(neo_hookean, pulls=(0.1, 0.2, 0.3))
-
-
-@pytest.fixture
-def specimen(experiment, tmp_path):
-    """Its rows are shuffled, and one step is a mesh file."""
-    mesh, fields = experiment.body.mesh, experiment.displacement.numpy()
-    grid = np.pad(mesh.points, ((0, 0), (0, 1))), [("triangle", mesh.cells)]
-    meshio.write_points_cells(tmp_path / "mesh.vtu", *grid, point_data={"Displacement": fields[2]})
-    for step in (0, 1):
-        rows = np.random.default_rng(step).permutation(np.hstack([mesh.points, fields[step]]))
-        np.savetxt(tmp_path / f"{step}.csv", rows, delimiter=",", header="x,y,ux,uy", comments="")
-    steps = zip(("0.csv", "1.csv", "mesh.vtu"), (2 * experiment.readings[:, 0]).tolist(), strict=True)
-    (tmp_path / "steps.csv").write_text("file,<b>$pull\n" + "".join(f"{name},{force}\n" for name, force in steps))
-    (tmp_path / "specimen.toml").write_text(DESCRIPTION, "utf-8-sig", newline="\r\n")
-    return tmp_path / "specimen.toml"
-
-
-def edit(path, old, new):
-    path.write_text(path.read_text().replace(old, new))
-
-
-def test_discover_and_use_the_law_in_a_script(specimen, experiment, monkeypatch):
-    folder = specimen.parent / "out"
-    result = fem_ml_command("discover", specimen, "-o", folder)
-    assert result.returncode == 0, result.stderr
-    law, truth = fem_ml.load(folder / "law.safetensors"), laws.NeoHookean(1.0, 4.0)
-    assert stress_error(law, truth, experiment) < 1e-3
-    assert json.loads((folder / "report.json").read_text())["initial_shear_modulus"] == pytest.approx(1, rel=0.01)
-    with pytest.raises(ValueError, match="not in 3D"):
-        law.stress(torch.zeros(3, 3))
-    with pytest.raises(FileExistsError):
-        fem_ml.discover(specimen, folder)
-
-    # The demo stretches both ways, which a tensile test does not cover.
-    monkeypatch.setattr(sys, "argv", ["demo", str(folder / "law.safetensors")])
-    with pytest.raises(fem_ml.ExtrapolationError):
-        runpy.run_path(ROOT / "demos" / "use_discovered_law.py")
-    fem_ml.save(truth, folder / "law.safetensors")
-    expected = truth.stress(torch.tensor([[0.15, 0], [0, 0.1]], dtype=torch.float64))[0, 0].item()
-    assert runpy.run_path(ROOT / "demos" / "use_discovered_law.py")["mean_stress"] == pytest.approx(expected)
-
-
-def test_the_public_isihara_plate(outside_data, tmp_path, monkeypatch):
-    euclid, folder = runpy.run_path(ROOT / "benchmarks" / "euclid.py"), outside_data / "euclid" / "isihara-exact"
-    assert euclid["stress_error"](fem_ml.discover(folder / "specimen.toml", tmp_path).law, folder) < 0.005
-    monkeypatch.setattr(sys, "argv", ["demo", str(tmp_path / "law.safetensors")])
-    expected = euclid["true_law"]("isihara").stress(torch.tensor([[0.15, 0], [0, 0.1]]))[0, 0].item()
-    assert runpy.run_path(ROOT / "demos" / "use_discovered_law.py")["mean_stress"] == pytest.approx(expected, rel=0.005)
-
-
-@pytest.mark.parametrize(
-    ("file", "old", "new", "message"),
-    [
-        ("specimen.toml", "thickness", "thicknes", "thicknes: unknown key"),
-        ("specimen.toml", "2.0", "-2.0", "thickness: Input should be greater than 0"),
-        ("specimen.toml", "2.0", "2,0", "not valid TOML.*line 3"),
-        ("specimen.toml", '"plane-strain"', '"3d"', "the mesh is 2D"),
-        ("specimen.toml", 'side = "x+"', 'tag = "top"', "grip 2: the mesh has no tag 'top'"),
-        ("specimen.toml", "force_x", "# force_x", "no grip has a measured force"),
-        ("specimen.toml", "force_x", 'holds = "y"\nforce_x', "direction that it does not hold"),
-        ("specimen.toml", "0.01, 1", "1, 1", "shares nodes"),
-        ("steps.csv", "pull", "push", "steps.csv has no column"),
-        ("steps.csv", ".csv,", ".csv,-9", "forces act against the displacements"),
-        ("0.csv", "\n1.250", "\n1.350", "0.csv has no row for 9 of the mesh's nodes"),
-        ("mesh.vtu", "</Cells>", "", "mesh.vtu: it is not a complete VTU file"),
-    ],
-)
-def test_bad_specimens_name_the_cause(specimen, file, old, new, message, capfd):
-    edit(specimen.parent / file, old, new)
-    with pytest.raises(ValueError, match=message):
-        fem_ml.discover(specimen, specimen.parent / "out")
-    assert not (specimen.parent / "out").exists() and not capfd.readouterr().err
-
-
-def test_data_that_no_elastic_law_explains_is_refused(specimen, monkeypatch):
-    """The same displacements under two different forces, as after plastic flow."""
-    edit(specimen.parent / "steps.csv", "mesh.vtu", "0.csv")
-    with pytest.raises(ValueError, match=r"no isotropic elastic law explains it|finds no equilibrium"):
-        fem_ml.discover(specimen)
-
-
-def test_rows_are_matched_to_nodes(specimen, experiment):
-    assert torch.equal(read_specimen(specimen).experiment.displacement.cpu(), experiment.displacement)
+from fem_ml.specimens import read_field, read_mesh, read_table
+from fem_ml.specimens.clouds import mesh_cloud
 
 
 @pytest.mark.parametrize(
@@ -129,6 +19,7 @@ def test_rows_are_matched_to_nodes(specimen, experiment):
         b"Test 3, 20 \xb0C\n\nux [\xb5m]\tnote\tx (mm)\n-0.002\ta, b\t1.5\n4\t\t1000\n",
         b'"x","ux",\n"1,5","-0,002",\n1000,4,\n',
         b"x;ux\n1,5;-2.0e-3\n1000;4\n",
+        b"x;ux\nmm;kN\n1,5;-0,002\n1000;4\n",
         b"#  x   ux\n  1.5  -0.002\n 1000   4\n",
     ],
 )
@@ -187,3 +78,75 @@ def test_public_meshes_load_or_say_why_not(name, outcome, outside_data):
     else:
         with pytest.raises(ValueError, match=outcome):
             read_mesh(outside_data / "meshes" / name)
+
+
+@pytest.mark.parametrize(
+    "contents",
+    ["1.5 -0.002\n  1000  4", "Test 7\nA;B\n1,5;-0,002\n1000;4", "1.5,-2e-3\n1000,4", "1,5\t-0,002\n1000\t4"],
+)
+def test_columns_by_position_need_no_header(contents, tmp_path):
+    (tmp_path / "table.txt").write_text(contents)
+    table = read_table(tmp_path / "table.txt", {"ux": 2, "x": 1})
+    assert table["x"].tolist() == [1.5, 1000] and table["ux"].tolist() == [-0.002, 4]
+
+
+@pytest.mark.parametrize(
+    ("contents", "options"),
+    [
+        (b"x [mm];y [mm];X-displacement [\xb5m];Y-displacement [\xb5m]\n1;2;100;200\n3;4;0;0\n", {}),
+        (b"x_pic,y_pic,x,y,z,u,v,w\n7,8,1,2,0,0.1,0.2,0\n9,9,3,4,0,NaN,NaN,NaN\n", {}),
+        (
+            b"***\nCOORDINATE_X,COORDINATE_Y,DISPLACEMENT_X,DISPLACEMENT_Y,SIGMA\n10,-20,1,-2,0.1\n30,-40,5,5,-1\n",
+            {"scale": 0.1, "unit": "mm"},
+        ),
+        (
+            b"a,b,c,d\nm,m,mm,mm\n0.001,-0.002,0.1,-0.2\n0.003,-0.004,,\n",
+            {"columns": {"x": "a", "y": "b", "ux": "c", "uy": 4}, "unit": "mm", "y_down": True},
+        ),
+    ],
+)
+def test_exports_give_one_field_and_a_failed_point_is_not_zero(contents, options, tmp_path):
+    (tmp_path / "export.csv").write_bytes(contents)
+    field = read_field(tmp_path / "export.csv", **options)
+    assert field.unit == "mm" and field.points == pytest.approx(np.array([[1, 2], [3, 4]]))
+    assert field.valid.tolist() == [True, False] and field.displacement[0] == pytest.approx([0.1, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "unit", "first"),
+    [
+        ("davis.csv", 3855, "mm", [-0.303971, 3.625975, -0.771192, 0.079523]),
+        ("matchid.csv", 4064, "mm", [0.338036, -4.70651, -1.90315e-4, -2.11928e-4]),
+        ("dice-full-field.txt", 972, "pixel", [46, -366, -0.086941, 0.6908]),
+        ("dice-open-hole.txt", 230, "pixel", [61, -971, -0.16353, 5.0113]),
+    ],
+)
+def test_public_exports(name, count, unit, first, outside_data):
+    field = read_field(outside_data / "dic-exports" / name)
+    assert (field.valid.sum(), field.unit) == (count, unit) and [*field.points[0], *field.displacement[0]] == first
+    mesh = mesh_cloud(field.points)
+    edges = np.unique(np.sort(mesh.cells[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2)), axis=0)
+    holes = 1 - len(mesh.points) + len(edges) - len(mesh.cells)
+    assert holes == ("dice" in name) and len(mesh.points) > 0.98 * count
+
+
+def test_the_public_load_log(outside_data):
+    table = read_table(outside_data / "dic-exports" / "davis-load.csv", {"force": "kilo Newton ADC channel 1"})
+    assert (table.units["force"], len(table["force"]), table["force"][0]) == ("kN", 1332, 0.003513)
+
+
+@pytest.mark.parametrize(("count", "scattered"), [(60, False), (60, True), (150, False)])
+def test_a_cloud_keeps_its_hole_and_notch_and_a_margin_widens_it(count, scattered):
+    points = np.mgrid[0 : 1 : count * 1j, 0 : 1 : count * 1j].reshape(2, -1).T
+    if scattered:
+        points = np.random.default_rng(0).random(points.shape)
+    x, y = points.T
+    points = points[(np.hypot(x - 0.6, y - 0.6) > 0.2) & ((x > 0.4) | (abs(y - 0.2) > 0.07))]
+
+    def area(*arguments):
+        return fem_ml.learn.Equilibrium(mesh_cloud(points, *arguments)).volumes.sum().item()
+
+    assert area() == pytest.approx(1 - 0.04 * np.pi - 0.056, rel=0.04 if scattered else 0.02)
+    assert area(0.02, ("y-", "y+")) - area() == pytest.approx(
+        0.02 * (2 + 0.38 * np.pi + 0.8), rel=0.25 if scattered else 0.1
+    )

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fem_ml.cli import discover, plate
+from fem_ml.cli import discover, fracture, plate
 from fem_ml.cli.printing import is_root
 
 app = typer.Typer(
@@ -15,13 +15,14 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(plate.app, name="plate")
+app.add_typer(fracture.app, name="fracture")
 app.command()(discover.discover)
 
 
 def main() -> None:
     try:
         app()
-    except (ValueError, OSError, RuntimeError, ModuleNotFoundError) as error:
+    except (ValueError, IndexError, OSError, RuntimeError, ModuleNotFoundError) as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name
         if is_root():
             print(

@@ -9,19 +9,19 @@ import fem_ml
 from fem_ml.cli.options import Output, Overwrite, Seed
 from fem_ml.cli.printing import say, show
 
+_LAWS = "network, formula, linear, neo-hookean, mooney-rivlin, yeoh, gent, arruda-boyce, ogden or holzapfel."
+
 
 def discover(
-    specimen: Annotated[Path, typer.Argument(help="A specimen.toml.")],
+    specimens: Annotated[list[Path], typer.Argument(help="One or more specimen.toml files of one material.")],
     output: Output = Path("discovered"),
-    small_strain: Annotated[bool, typer.Option("--small-strain", help="Learn a small-strain law.")] = False,
-    anisotropic: Annotated[bool, typer.Option("--anisotropic", help="Assume no material symmetry.")] = False,
+    law: Annotated[str, typer.Option(help=_LAWS)] = "network",
+    symmetry: Annotated[str, typer.Option(help="auto, isotropic, one-fibre or two-fibres.")] = "auto",
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Learn a law from a specimen's displacements and forces."""
-    found = fem_ml.discover(
-        specimen, output, small_strain=small_strain, isotropic=not anisotropic, seed=seed, overwrite=overwrite
-    )
+    """Find a material's law from displacements and forces, or from test curves."""
+    found = fem_ml.discover(specimens, output, law=law, symmetry=symmetry, seed=seed, overwrite=overwrite)
     assert found.report is not None
     show(found.report)
-    say(f"Law: {output / 'law.safetensors'}")
+    say("\n".join([*found.notes, f"Law: {output / 'law.safetensors'}"]))

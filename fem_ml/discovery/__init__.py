@@ -1,5 +1,6 @@
 """A law from a user's own measurements."""
 
-from fem_ml.discovery.pipeline import Discovery, discover
+from fem_ml.discovery.pipeline import discover
+from fem_ml.discovery.result import Discovery
 
 __all__ = ["Discovery", "discover"]

@@ -1,53 +1,98 @@
-"""Fit a specimen, re-simulate it, and keep the law only if it explains the measurements."""
+"""Fit specimens, re-simulate them, and keep the law only if it is stable and explains the measurements."""
 
-from dataclasses import dataclass
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from fem_ml import learn
+import numpy as np
+import torch
+
+from fem_ml import laws
+from fem_ml.atomic import refuse_existing, replacing
 from fem_ml.discovery import reporting
-from fem_ml.discovery.replay import Replay
-from fem_ml.laws import Law
-from fem_ml.laws.base import Kinematics
+from fem_ml.discovery.agreement import Agreement, evident_cause
+from fem_ml.discovery.caveats import caveats
+from fem_ml.discovery.choosing import Choice
+from fem_ml.discovery.estimator import Estimator
+from fem_ml.discovery.result import Discovery
+from fem_ml.discovery.sources import CurveSource, FieldSource, Source
 from fem_ml.model_files import save
-from fem_ml.report import Report
-from fem_ml.specimens import read_specimen
+from fem_ml.progress import progress
+from fem_ml.specimens import Specimen, read_specimen, units
+
+_FILES = ("law.safetensors", "formula.py", "report.json", "report.html")
 
 
-@dataclass
-class Discovery:
-    law: Law
-    #: The specimen as the law would have it.
-    replay: Replay
-    report: Report | None
-
-
+@torch.no_grad()
 def discover(
-    specimen: str | Path,
+    specimens: str | Path | Sequence[str | Path],
     directory: str | Path | None = None,
     *,
-    small_strain: bool = False,
-    isotropic: bool = True,
+    law: str | laws.Law = "network",
+    symmetry: str = "auto",
     seed: int = 0,
     overwrite: bool = False,
 ) -> Discovery:
-    """Learn an energy network from specimen.toml. `directory` receives law.safetensors and the report.
+    """Find the law of one material from one or more specimen.toml files. `directory` receives it and its report.
 
-    Raises ValueError, and writes nothing, if the law does not reproduce the measurements.
+    `law` is "network", "formula", a classical law's name, or any elastic law to start from. `symmetry` is
+    "auto", "isotropic", "one-fibre" or "two-fibres". Raises ValueError, and writes nothing, if no stable
+    elastic law reproduces the measurements.
     """
-    folder = None if directory is None else Path(directory)
-    for name in ("law.safetensors", "report.json", "report.html"):
-        if folder is not None and (folder / name).exists() and not overwrite:
-            raise FileExistsError(f"{folder / name} exists; choose another folder, or overwrite it")
-    measured = read_specimen(specimen)
-    try:
-        kinematics: Kinematics = "small" if small_strain else "finite"
-        fit = learn.learn_law(measured.experiment, kinematics, measured.setting, isotropic=isotropic, seed=seed)
-        replay = Replay.of(fit.law, measured.experiment)
-        replay.require_agreement(isotropic)
-    except ValueError as error:
-        raise ValueError(f"{specimen}: {error}") from error
-    law = fit.law.cpu()
-    if folder is None:
-        return Discovery(law, replay, None)
-    save(law, folder / "law.safetensors")
-    return Discovery(law, replay, reporting.write(folder, Path(specimen), measured, fit, replay))
+    choice, folder = Choice(copy.deepcopy(law), symmetry, seed), None if directory is None else Path(directory)
+    refuse_existing([folder / name for name in _FILES] if folder else [], overwrite)
+    measured = [read_specimen(path) for path in ([specimens] if isinstance(specimens, str | Path) else specimens)]
+    sources, pascals = _sources(measured)
+    for source in sources:
+        if cause := evident_cause(source):
+            raise ValueError(f"{source.name}: no elastic law explains it: {cause}")
+    with progress("Gauss-Newton steps", None) as report:
+        steps = iter(range(1, 10**6))
+        estimator = Estimator(sources, lambda note: report(next(steps), note))
+        try:
+            estimate, formula = choice.fit(estimator, measured)
+        except ValueError as error:
+            raise ValueError(f"{', '.join(str(specimen.path) for specimen in measured)}: {error}") from error
+    agreements = [Agreement.of(source) for source in sources]
+    for source, agreement in zip(sources, agreements, strict=True):
+        if fault := agreement.fault():
+            raise ValueError(f"{source.name}: {choice.failure(fault)}")
+
+    found = Discovery(
+        _claimed(estimate.law.cpu(), measured),
+        formula and formula.cpu(),
+        estimate,
+        agreements,
+        units.stress_name(pascals),
+    )
+    found.notes = caveats(found, sources)
+    if folder is not None:
+        found.report = reporting.write(folder, found, sources)
+        (folder / "formula.py").unlink(missing_ok=True)
+        if formula is not None:
+            with replacing(folder / "formula.py") as scratch:
+                scratch.write_text(formula.ufl_source())
+        save(found.law, folder / "law.safetensors")
+    return found
+
+
+def _sources(specimens: list[Specimen]) -> tuple[list[Source], float | None]:
+    """Also the unit of stress in pascals, if the files show it. Curves are converted to it."""
+    if not specimens:
+        raise ValueError("give at least one specimen")
+    fields, curves = [s for s in specimens if s.experiment is not None], [c for s in specimens for c in s.curves]
+    named = [s.pascals for s in fields if s.pascals] + [c.pascals for c in curves if c.pascals]
+    if not np.allclose([s.pascals for s in fields if s.pascals], named[:1] or 1):
+        raise ValueError("the specimens have different units of length; give them all the same `length_unit`")
+    converted = [replace(c, stress=c.stress * (c.pascals / named[0] if c.pascals else 1)) for c in curves]
+    known = len(named) == len(fields) + len(curves)
+    return [*map(FieldSource, fields), *map(CurveSource, converted)], named[0] if known else None
+
+
+def _claimed(law: laws.Law, specimens: list[Specimen]) -> laws.Law:
+    """The law in no more settings than the data determined it in."""
+    settings = {specimen.setting for specimen in specimens}
+    if settings == {"plane-strain"}:
+        law.setting = "plane-strain"
+    return law.plane_stress() if settings == {"plane-stress"} and any(s.experiment for s in specimens) else law

@@ -1,65 +1,126 @@
 """The report of a discovery."""
 
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from fem_ml.discovery.replay import Replay
-from fem_ml.learn import Fit
+from fem_ml import laws
+from fem_ml.discovery.estimator import sampled
+from fem_ml.discovery.result import Discovery
+from fem_ml.discovery.sources import CurveSource, FieldSource, Source
+from fem_ml.laws import tensors
 from fem_ml.report import Report, Section, Table, figures
-from fem_ml.specimens import Specimen
+from fem_ml.specimens.curves import gradients
 
 
-@torch.no_grad()
-def write(directory: Path, source: Path, specimen: Specimen, fit: Fit, replay: Replay) -> Report:
-    experiment, law = specimen.experiment, fit.law
-    measured = experiment.displacement.cpu().numpy()
-    heaviest = int(experiment.readings.norm(dim=1).argmax())
-    numbers = {
-        "setting": law.setting,
+def write(directory: Path, found: Discovery, sources: Sequence[Source]) -> Report:
+    law, unit = found.law.plane_stress() if found.law.incompressible else found.law, found.stress_unit
+    strains = [sampled(source).cpu() for source in sources]
+    modulus, intervals = law.tangent(torch.zeros(2, 2))[0, 1, 0, 1].item(), found.intervals()
+    numbers: dict[str, Any] = {
+        "setting": found.law.setting,
         "kinematics": law.kinematics,
-        "force_error": replay.force_error,
-        "displacement_error": replay.displacement_error,
-        "initial_shear_modulus": law.tangent(torch.zeros(2, 2))[0, 1, 0, 1].item(),
-        "estimator": "displacement misfit" if fit.noisy else "force imbalance",
+        "incompressible": found.estimate.law.incompressible,
+        "initial_shear_modulus": modulus,
+        "stress_unit": unit,
+        "parameters": {name: {"value": value, "half_width_95": half} for name, (value, half) in intervals.items()},
+        "formula": found.formula and found.formula.expression(),
+        "formula_error": _formula_error(found, sources),
+        "sources": [{"name": s.name} | asdict(a) for s, a in zip(sources, found.agreements, strict=True)],
+        "notes": found.notes,
     }
-    rows = [
-        ["re-simulated forces, relative error", f"{replay.force_error:.1e}"],
-        ["re-simulated displacements, relative error", f"{replay.displacement_error:.1e}"],
-        ["initial shear modulus (force / length²)", f"{numbers['initial_shear_modulus']:.4g}"],
-    ]
-    components = {
-        f"u{axis}": (measured[heaviest, :, i], replay.displacement[heaviest, :, i])
-        for i, axis in enumerate("xyz"[: measured.shape[-1]])
-    }
-    strain = 2 * experiment.body.gradient(experiment.displacement[heaviest, None]).abs().max().item()
+    rows = [[f"initial shear modulus ({unit})", f"{modulus:.4g}"]]
+    rows += [[name, f"{value:.5g} ± {half:.2g}"] for name, (value, half) in intervals.items()]
+    if found.formula:
+        rows += [
+            ["simplest energy", found.formula.expression()],
+            ["its stress against the law's", f"{numbers['formula_error']:.2%}"],
+        ]
+    size = 1.3 * max(grad_u.abs().max().item() for grad_u in strains)
     sections = [
         Section(
             "The law",
-            "Outside the shaded range, the curves are the network's guess.",
-            figures=[figures.stress_curves(law, strain)],
+            "With its 95% band. Outside the shaded range of the data, the curves are a guess, and a solve raises.",
+            figures=[figures.stress_curves(law, size, unit=f"({unit})", band=found.band)],
         ),
-        Section("Forces", "Measured (points) and re-simulated (lines).", figures=[_forces(specimen, replay)]),
         Section(
-            "Displacements",
-            f"At step {heaviest + 1}, which has the largest load.",
-            figures=[figures.fields(experiment.body.mesh, components, ("measured", "re-simulated"))],
+            "The strains covered", "Principal Green strains of the re-simulated tests.", figures=[_covered(strains)]
         ),
     ]
-    return Report.write(
-        directory, f"Law of {source.resolve().parent.name}", numbers, Table(["quantity", "value"], rows), sections
-    )
+    noises = iter(found.estimate.weighted.deviations)
+    for source, agreement, record in zip(sources, found.agreements, numbers["sources"], strict=True):
+        name = source.name if isinstance(source, CurveSource) else source.specimen.path.resolve().parent.name
+        record["noise"] = next(noises)
+        if isinstance(source, CurveSource):
+            rows.append([f"{name}: R²", f"{agreement.r_squared:.4f}"])
+            sections.append(
+                Section(name, "Measured (points), and the law with its 95% band.", figures=[_curve(source, found)])
+            )
+            continue
+        record["force_noise"] = next(noises)
+        rows.append(
+            [
+                f"{name}: force error, displacement error",
+                f"{agreement.force_error:.2%}, {agreement.displacement_error:.2%}",
+            ]
+        )
+        rows.append([f"{name}: displacement noise", f"{record['noise']:.2g}"])
+        text = "Forces as measured (points) and re-simulated (lines), and the fields at the largest load."
+        sections.append(Section(name, text, figures=[_forces(source), _fields(source)]))
+    if found.notes:
+        sections.insert(0, Section("What the data leaves open", " ".join(found.notes)))
+    return Report.write(directory, "A discovered law", numbers, Table(["quantity", "value"], rows), sections)
 
 
-def _forces(specimen: Specimen, replay: Replay) -> Figure:
+def _formula_error(found: Discovery, sources: Sequence[Source]) -> float | None:
+    if found.formula is None:
+        return None
+    both: list[laws.Law] = [found.formula, found.estimate.law]
+    formula, law = (torch.cat([s.view(one).stress(sampled(s).cpu()).flatten() for s in sources]) for one in both)
+    return ((formula - law).norm() / law.norm()).item()
+
+
+def _covered(gradients: list[torch.Tensor]) -> Figure:
     figure, (ax,) = figures.panels(1)
-    steps, readings = np.arange(len(replay.readings)) + 1, specimen.experiment.readings.cpu().numpy()
-    lines = ax.plot(steps, replay.readings)
+    for grad_u in gradients:
+        principal = torch.linalg.eigvalsh(tensors.strain(grad_u, "finite"))
+        ax.plot(principal[:, -1], principal[:, 0], ".", markersize=3)
+    ax.set(xlabel="largest", ylabel="smallest")
+    return figure
+
+
+def _curve(source: CurveSource, found: Discovery) -> Figure:
+    (figure, (ax,)), curve = figures.panels(1), source.curve
+    stretch = np.linspace(min(1, curve.stretch.min()), max(1, curve.stretch.max()), 200)
+    low, high = (stress[:, 0, 0] for stress in found.band(torch.tensor(gradients(curve.mode, stretch))))
+    ax.fill_between(stretch, low, high, color="C1", alpha=0.3)
+    ax.plot(stretch, (low + high) / 2, "C1-", curve.stretch, curve.stress, "k.")
+    ax.set(xlabel="stretch", ylabel=f"nominal stress ({found.stress_unit})")
+    return figure
+
+
+def _forces(source: FieldSource) -> Figure:
+    figure, (ax,) = figures.panels(1)
+    readings = source.experiment.readings.cpu().numpy()
+    steps = np.arange(len(readings)) + 1
+    lines = ax.plot(steps, source.replay.readings.cpu().numpy())
     for line, values in zip(lines, readings.T, strict=True):
         ax.plot(steps, values, "o", color=line.get_color())
-    for text in ax.legend(lines, specimen.gauge_names, frameon=False).get_texts():
+    for text in ax.legend(lines, source.specimen.gauge_names, frameon=False).get_texts():
         text.set_parse_math(False)
     ax.set(xlabel="step", ylabel="force")
     return figure
+
+
+def _fields(source: FieldSource) -> Figure:
+    heaviest = int(source.experiment.readings.norm(dim=1).argmax())
+    measured, simulated = (
+        field[heaviest].cpu().numpy() for field in (source.experiment.displacement, source.replay.displacement)
+    )
+    components = {f"u{axis}": pair for axis, *pair in zip("xyz", measured.T, simulated.T, strict=False)}
+    return figures.fields(source.experiment.body.mesh, components, ("measured", "re-simulated"))

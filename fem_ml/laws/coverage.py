@@ -59,5 +59,5 @@ class Coverage(Model):
             radius = torch.hypot(strain[:, 0, 0] - mean, strain[:, 0, 1])
             coordinates = torch.stack([mean - radius, mean + radius], -1)
         else:
-            coordinates = torch.linalg.eigvalsh(strain)
+            coordinates = torch.linalg.eigvalsh(strain.nan_to_num(1e30))
         return coordinates @ self.normals.T

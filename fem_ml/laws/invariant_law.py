@@ -1,5 +1,6 @@
 """Energies of a few invariants: the fast route to stress and tangent."""
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -20,7 +21,7 @@ class InvariantLaw(Elastic):
     def potential(self, *invariants: Any) -> Any:
         """Energy of (I1, I2, J) at finite strain, or of (tr eps, tr eps^2, tr eps^3) at small strain.
 
-        Use + - * / ** and the methods `log` and `exp`. A power other than a positive int needs a
+        Use + - * / ** and the methods `log`, `exp` and `relu`. A power other than a positive int needs a
         positive base.
         """
         raise NotImplementedError
@@ -32,14 +33,24 @@ class InvariantLaw(Elastic):
         return self.potential(*self.invariants(grad_u).values)
 
     def evaluate(self, grad_u: Tensor, state: State, dt: float, tangent: bool) -> Response:
+        return self.differentiated(self.potential, grad_u, tangent)
+
+    def thinned(self, *invariants: Any) -> list[Any]:
+        """From the finite-strain invariants of a plane, those of a sheet whose thickness keeps its volume."""
+        I1, _, J, *others = invariants
+        across = J**-2.0
+        return [I1 - 1 + across, (I1 - 1) * across + J**2, J * 0.0 + 1, *others]
+
+    def differentiated(self, potential: Callable[..., Jet], grad_u: Tensor, tangent: bool) -> Response:
+        """Stress and tangent of any function of this law's invariants."""
         n, d = grad_u.shape[:2]
         invariants = self.invariants(grad_u)
-        energy: Jet = self.potential(*Jet.variables(invariants.values, second_order=tangent))
+        energy: Jet = potential(*Jet.variables(invariants.values, second_order=tangent))
         gradients = {index: invariants.gradient(index) for index in energy.first}
         stress = reduce(torch.add, (slope * gradients[index] for index, slope in energy.first.items()))
         stress = stress.expand(d, d, n).movedim(-1, 0)
         if energy.second is None:
-            return Response(stress, None, state)
+            return Response(stress, None, {})
 
         moduli = grad_u.new_zeros(d, d, d, d, n)
         for index, gradient in gradients.items():
@@ -47,4 +58,4 @@ class InvariantLaw(Elastic):
             if row:
                 moduli.addcmul_(gradient[:, :, None, None], reduce(torch.add, row))
         invariants.add_curvature(moduli, energy.first)
-        return Response(stress, moduli.movedim(-1, 0), state)
+        return Response(stress, moduli.movedim(-1, 0), {})

@@ -47,7 +47,7 @@ class FiniteIsotropic:
         return self.cofactor if index == 2 else 2 * self.F
 
     def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
-        I1, _, J = self.values
+        I1, _, J = self.values[:3]
         if 2 in slopes:
             _add_minors(tangent, self.cofactor, slopes[2] / J)
         if 1 in slopes:
@@ -56,6 +56,29 @@ class FiniteIsotropic:
             _add_on_diagonal(tangent, 0, -twice * self.C)
             _add_on_diagonal(tangent, 1, -twice * _product(self.F, self.F.transpose(0, 1)))
         tangent.flatten(2, 3).flatten(0, 1).diagonal().mT.add_(2 * (slopes.get(0, 0) + slopes.get(1, 0) * I1))
+
+
+class Fibred(FiniteIsotropic):
+    """Those, and the squared stretch of each unit direction (m, 3), or (n, m, 3) where they vary."""
+
+    def __init__(self, grad_u: Tensor, directions: Tensor) -> None:
+        super().__init__(grad_u)
+        d = len(self.F)
+        columns = list(directions.movedim(0, -1) if directions.ndim == 3 else directions[..., None])
+        self._directions = [n[:d] for n in columns]
+        self._images = [(self.F * n).sum(1) for n in self._directions]
+        self.values += [(f * f).sum(0) + n[d:].square().sum(0) for f, n in zip(self._images, columns, strict=True)]
+
+    def gradient(self, index: int) -> Tensor:
+        if index < 3:
+            return super().gradient(index)
+        return 2 * self._images[index - 3][:, None] * self._directions[index - 3]
+
+    def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
+        super().add_curvature(tangent, slopes)
+        for index, n in enumerate(self._directions, 3):
+            if index in slopes:
+                _add_on_diagonal(tangent, 0, 2 * slopes[index] * n[:, None] * n)
 
 
 class SmallIsotropic:

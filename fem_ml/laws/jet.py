@@ -38,7 +38,13 @@ class Jet:
 
     def __pow__(self, exponent: Number) -> "Jet":
         if isinstance(exponent, int) and exponent > 0:
-            return self if exponent == 1 else self * self ** (exponent - 1)
+            if exponent == 1:
+                return self
+            lower = self.value ** (exponent - 2)
+            slope = lower * self.value
+            return chain(
+                slope * self.value, [self], [exponent * slope], lambda: {(0, 0): exponent * (exponent - 1) * lower}
+            )
         # exp and log are several times as fast as pow.
         value = (exponent * self.value.log()).exp()
         slope = exponent * value / self.value
@@ -51,6 +57,9 @@ class Jet:
     def exp(self) -> "Jet":
         value = self.value.exp()
         return chain(value, [self], [value], lambda: {(0, 0): value})
+
+    def relu(self) -> "Jet":
+        return chain(self.value.relu(), [self], [(self.value > 0).to(self.value)])
 
     def reciprocal(self) -> "Jet":
         value = self.value.reciprocal()

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from fem_ml.laws import tensors
 from fem_ml.laws.base import Elastic, Law, Response, State
+from fem_ml.laws.invariant_law import InvariantLaw
 
 _ITERATIONS = 60
 # One more Newton step follows, which squares this.
@@ -52,6 +53,12 @@ class IncompressibleSheet(Sheet, Elastic):
 
     def completed(self, grad_u: Tensor) -> Tensor:
         return _with_column(grad_u, self._isochoric_column(grad_u))
+
+    def evaluate(self, grad_u: Tensor, state: State, dt: float, tangent: bool) -> Response:
+        law = self.law
+        if isinstance(law, InvariantLaw) and self.kinematics == "finite":
+            return law.differentiated(lambda *plane: law.potential(*law.thinned(*plane)), grad_u, tangent)
+        return super().evaluate(grad_u, state, dt, tangent)
 
 
 class PlaneStress(Sheet):

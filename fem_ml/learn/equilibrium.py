@@ -1,7 +1,6 @@
-"""Equilibrium as finite-element nodal forces, and the measurements that it ties to a law."""
+"""Equilibrium as finite-element nodal forces."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -60,65 +59,3 @@ class Equilibrium:
         """(s, n, d) -> (s, n, d)."""
         parts = (displacement[group] for group in self.groups(len(displacement)))
         return torch.cat([self.forces(law.stress(self.gradient(part))) for part in parts])
-
-
-@dataclass(frozen=True)
-class Experiment:
-    """What was measured on one body in s load cases. It holds no stress."""
-
-    body: Equilibrium
-    #: (s, n, d)
-    displacement: Tensor
-    #: (n, d), boolean: components that a support imposes, so that their nodal forces are unknown.
-    held: Tensor
-    #: (s, n, d): nodal forces applied to the other components.
-    loads: Tensor
-    #: (g, n, d), 0 or 1: for each load cell, the held components whose forces it sums.
-    gauges: Tensor
-    #: (s, g): what the load cells read.
-    readings: Tensor
-
-    @classmethod
-    def of(
-        cls,
-        body: Equilibrium,
-        displacement: np.ndarray,
-        held: np.ndarray,
-        loads: np.ndarray | None = None,
-        gauges: np.ndarray | None = None,
-        readings: np.ndarray | None = None,
-    ) -> "Experiment":
-        """From arrays, checked. Leave out `loads`, or `gauges` and `readings`, where there are none."""
-        field, s, g = body.mesh.points.shape, len(displacement), 0 if gauges is None else len(gauges)
-        given = {
-            "displacement": (displacement, (s, *field)),
-            "held": (held, field),
-            "loads": (loads, (s, *field)),
-            "gauges": (gauges, (g, *field)),
-            "readings": (readings, (s, g)),
-        }
-        tensors = {}
-        for name, (values, shape) in given.items():
-            values = np.zeros(shape) if values is None else np.asarray(values, float)
-            if values.shape != shape:
-                raise ValueError(f"{name} must have shape {shape}, not {values.shape}")
-            if not np.isfinite(values).all():
-                raise ValueError(f"{name} holds NaN or infinity")
-            tensors[name] = torch.tensor(
-                values, dtype=torch.bool if name == "held" else torch.float64, device=body.device
-            )
-        experiment = cls(body, **tensors)
-        if (
-            not (experiment.loads[:, ~experiment.held].any() or experiment.readings.any())
-            or not experiment.displacement.any()
-        ):
-            raise ValueError("a law cannot be learned without a non-zero force and a non-zero displacement")
-        return experiment
-
-    def __len__(self) -> int:
-        return len(self.displacement)
-
-    def __getitem__(self, cases: slice | Tensor) -> "Experiment":
-        return replace(
-            self, displacement=self.displacement[cases], loads=self.loads[cases], readings=self.readings[cases]
-        )

@@ -12,7 +12,7 @@ from torch import Tensor
 from fem_ml.laws import Coverage, EnergyNetwork, Law, tensors
 from fem_ml.laws.base import Kinematics, Setting
 from fem_ml.learn.displacement_misfit import DisplacementMisfit
-from fem_ml.learn.equilibrium import Experiment
+from fem_ml.learn.experiment import Experiment
 from fem_ml.learn.force_misfit import ForceMisfit
 from fem_ml.learn.least_squares import Misfit, levenberg_marquardt
 from fem_ml.learn.stability import Stabilised
@@ -22,7 +22,7 @@ from fem_ml.progress import progress
 _POINTS = 24_000
 # Above this imbalance, noise would bias a fit of forces, and displacements are fitted instead.
 _CLEAN = 3e-3
-_GOAL, _PATIENCE = 1e-5, 6
+_GOAL, _PATIENCE, _ROUNDS = 1e-5, 6, 3
 
 
 @dataclass
@@ -42,7 +42,7 @@ def learn_law(
     *,
     hidden: Sequence[int] = (10, 10),
     isotropic: bool = True,
-    iterations: int = 90,
+    iterations: int = 180,
     seed: int = 0,
     show_progress: bool = True,
 ) -> Fit:
@@ -54,22 +54,26 @@ def learn_law(
     scale = (tensors.contract(strain, strain).mean(0) * body.volumes).sum() / body.volumes.sum()
     law = EnergyNetwork(hidden, kinematics, isotropic, setting, strain_scale=scale.sqrt().item(), seed=seed)
     law.to(body.device)
-    with torch.no_grad():
-        # Total forces and work are what noise hardly disturbs. They give the modulus.
-        forces = body.internal_forces(law, sample.displacement)
-        readings = (sample.gauges * forces[:, None]).sum((2, 3))
-        if sample.readings.any():
-            ratio = sample.readings.square().sum() / (readings * sample.readings).sum()
-        else:
-            ratio = (sample.loads * sample.displacement).sum() / (forces * sample.displacement).sum()
-        if not ratio > 0:
-            raise ValueError("the forces act against the displacements: check their signs and their axes")
-        law.modulus *= ratio
+    law.modulus *= stiffness_ratio(law, sample)
     return fit(law, experiment, isotropic=isotropic, iterations=iterations, show_progress=show_progress)
 
 
+@torch.no_grad()
+def stiffness_ratio(law: Law, experiment: Experiment) -> float:
+    """How many times as stiff as `law` the material is, by total forces or work, which noise hardly disturbs."""
+    forces = experiment.body.internal_forces(law, experiment.displacement)
+    if experiment.readings.any():
+        readings = (experiment.gauges * forces[:, None]).sum((2, 3))
+        ratio = experiment.readings.square().sum() / (readings * experiment.readings).sum()
+    else:
+        ratio = (experiment.loads * experiment.displacement).sum() / (forces * experiment.displacement).sum()
+    if not ratio > 0:
+        raise ValueError("the forces act against the displacements: check their signs and their axes")
+    return ratio.item()
+
+
 def fit(
-    law: Law, experiment: Experiment, *, isotropic: bool = True, iterations: int = 90, show_progress: bool = True
+    law: Law, experiment: Experiment, *, isotropic: bool = True, iterations: int = 180, show_progress: bool = True
 ) -> Fit:
     """Fit the trainable parameters of any elastic law, in place, and record the strains covered.
 
@@ -78,7 +82,7 @@ def fit(
     """
     if law.initial_state():
         raise ValueError("a law with history needs the load path: fit it with problem.solve_differentiable")
-    body, sample = experiment.body, experiment[_spread(experiment)]
+    body, sample = experiment.body, experiment[chosen := _spread(experiment)]
     law, grad_u = law.to(body.device), body.gradient(sample.displacement)
     _require_upright(grad_u, law.kinematics)
     names = [name for name, value in law.named_parameters() if value.requires_grad]
@@ -91,8 +95,8 @@ def fit(
 
     with torch.no_grad(), progress("law H", iterations, show_progress) as report:
 
-        def descend(misfit: Misfit, names: list[str], limit: int, gain: float) -> None:
-            """Until the last few steps together gain less than this share."""
+        def descend(misfit: Misfit, names: list[str], limit: int, gain: float) -> bool:
+            """Until the last few steps together gain less than this share. Says whether it got that far."""
             errors = [math.inf] * _PATIENCE
             for error in islice(_steps(misfit, names, result.noisy), limit):
                 result.history.append(error)
@@ -100,18 +104,30 @@ def fit(
                 if 0.3 * errors[-1] < error < _GOAL or error > (1 - gain) * errors[-_PATIENCE]:
                     break
                 errors.append(error)
+            return len(errors) < _PATIENCE + limit
 
         forces = ForceMisfit(law, sample)
-        descend(forces, base, iterations // 3, 0.03)
-        descend(steady(forces), names, iterations, 0.02)
+        descend(forces, base, 30, 0.03)
+        for _ in range(_ROUNDS):
+            settled = descend(steady(forces), names, iterations // _ROUNDS, 0.02)
+            # The cases that the law explains worst join in, so that it cannot fit the chosen ones alone.
+            worst = (
+                ForceMisfit(law, experiment).residual().view(len(experiment), -1).norm(dim=1) * len(experiment) ** 0.5
+            )
+            if worst.max() < 10 * _GOAL or (settled and forces.residual().norm() > _CLEAN):
+                break
+            chosen = torch.cat([chosen, worst.topk(len(chosen) // 4).indices]).unique()
+            forces = ForceMisfit(law, experiment[chosen])
         if forces.residual().norm() > _CLEAN:
             law.load_state_dict(start)
             result.history, result.noisy, forces = [], True, ForceMisfit(law, sample, smooth=True)
-            descend(forces, base, iterations // 6, 0.01)
-            descend(steady(forces), names, iterations // 3, 0.01)
+            descend(forces, base, 15, 0.01)
+            descend(steady(forces), names, iterations // 6, 0.01)
             displacements = DisplacementMisfit(law, sample)
             displacements.simulate()
-            descend(steady(displacements), names, iterations // 3, 1 / sample.displacement.numel())
+            if not displacements.allow_for_mesh():
+                displacements = DisplacementMisfit(law, sample)
+            descend(steady(displacements), names, iterations // 6, 1 / sample.displacement.numel())
             fields = displacements.simulate()[0]
         law.coverage = Coverage.around(
             (body.gradient(fields[g]) for g in body.groups(len(fields))), law.kinematics, isotropic
@@ -136,7 +152,7 @@ def _require_upright(grad_u: Tensor, kinematics: Kinematics) -> None:
 
 def _spread(experiment: Experiment) -> Tensor:
     """Load cases that lie far apart, in direction and in the logarithm of their size."""
-    count = max(8, _POINTS // experiment.body.volumes.numel())
+    count = max(4, _POINTS // experiment.body.volumes.numel())
     fields = experiment.displacement.flatten(1)
     if len(fields) <= count:
         return torch.arange(len(fields), device=fields.device)

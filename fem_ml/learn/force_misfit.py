@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fem_ml.laws import Law
-from fem_ml.learn.equilibrium import Experiment
+from fem_ml.learn.experiment import Experiment
 from fem_ml.learn.sensitivity import force_sensitivity
 from fem_ml.learn.simulation import Simulator
 

@@ -5,7 +5,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 _SQUARE = [[-1, -1], [1, -1], [1, 1], [-1, 1]]
-_CORNERS = {2: np.array(_SQUARE), 3: np.array([[*corner, z] for z in (-1, 1) for corner in _SQUARE])}
+_CORNERS = {1: [[-1], [1]], 2: _SQUARE, 3: [[*corner, z] for z in (-1, 1) for corner in _SQUARE]}
+
+
+def shape_functions(d: int, nodes: int, degree: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Values (q, k), reference gradients (q, k, d) and weights (q,) of a rule that is exact to `degree` 1 or 2."""
+    if nodes == 2**d:
+        corners = np.array(_CORNERS[d])
+        factors = (1 + corners[:, None] / 3**0.5 * corners) / 2
+        return factors.prod(-1), factors.prod(-1, keepdims=True) / factors * corners / 2, np.ones(nodes)
+    offset = (d + 2) ** -0.5
+    values = np.full((1, nodes), 1 / nodes) if degree == 1 else (1 - offset) / nodes + offset * np.eye(nodes)
+    gradients = np.tile(np.vstack([-np.ones(d), np.eye(d)]), (len(values), 1, 1))
+    return values, gradients, np.full(len(values), (0.5 if d == 2 else 1 / 6) / len(values))
 
 
 @dataclass(frozen=True)
@@ -42,14 +54,13 @@ class Mesh:
                 return rows
         raise ValueError(f"the mesh has no tag {name!r}; its tags are {list(self.tags)}")
 
+    def triangles(self) -> np.ndarray:
+        """A 2D mesh's cells as triangles: the first of every cell, then any second."""
+        return np.concatenate([self.cells[:, [0, k, k + 1]] for k in range(1, self.cells.shape[1] - 1)])
+
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         """Reference gradients (q, k, d) of the shape functions, and weights (q,), for full integration."""
-        d = self.dimension
-        if self.cells.shape[1] == d + 1:
-            return np.vstack([-np.ones(d), np.eye(d)])[None], np.array([0.5 if d == 2 else 1 / 6])
-        corners = _CORNERS[d]
-        factors = (1 + corners[:, None] / 3**0.5 * corners) / 2
-        return factors.prod(-1, keepdims=True) / factors * corners / 2, np.ones(len(corners))
+        return shape_functions(self.dimension, self.cells.shape[1])[1:]
 
     def jacobians(self) -> np.ndarray:
         """d physical / d reference coordinates, (c, q, d, d)."""

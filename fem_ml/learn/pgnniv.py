@@ -9,8 +9,9 @@ from torch import Tensor
 
 from fem_ml.laws import Law
 from fem_ml.laws.base import Kinematics, Setting
-from fem_ml.learn.equilibrium import Experiment
-from fem_ml.learn.fitting import Fit, learn_law
+from fem_ml.learn.experiment import Experiment
+from fem_ml.learn.fitting import Fit, fit, learn_law
+from fem_ml.learn.load_map import LoadMap
 from fem_ml.learn.predictor import Predictor, network
 from fem_ml.learn.soap import Soap
 from fem_ml.progress import progress
@@ -22,7 +23,7 @@ _MODES, _BATCH, _RATE, _VALIDATION_SHARE = 64, 256, 4e-3, 0.1
 class PGNNIV:
     """Y (`predictor`) maps loads to displacements, and H (`law`) maps their gradient to stress."""
 
-    predictor: Predictor
+    predictor: LoadMap
     fit: Fit
     #: Y's error on the validation cases, at regular intervals of its training.
     history: list[float]
@@ -37,25 +38,36 @@ def train(
     kinematics: Kinematics,
     setting: Setting,
     *,
+    law: Law | None = None,
+    iterations: int = 180,
     steps: int = 8000,
     hidden: Sequence[int] = (64, 64, 64),
     seed: int = 0,
     show_progress: bool = True,
 ) -> PGNNIV:
-    """Train on load cases whose supports stay at rest. The last tenth of them validates Y."""
+    """Train on load cases whose supports stay at rest. The last tenth of them validates Y.
+
+    H is an energy network, or the given `law`, whose parameters are fitted in place. `iterations` limits
+    H's optimiser and `steps` is the length of Y's.
+    """
     if len(experiment) < 4:
         raise ValueError(f"Y needs at least 4 load cases to train and validate on, not {len(experiment)}")
     if experiment.displacement[:, experiment.held].square().mean() > 0.04 * experiment.displacement.square().mean():
         raise ValueError("Y predicts from forces alone, so the supports must stay at rest; use learn_law for H")
-    fit = learn_law(experiment, kinematics, setting, seed=seed, show_progress=show_progress)
+    if law is None:
+        found = learn_law(
+            experiment, kinematics, setting, iterations=iterations, seed=seed, show_progress=show_progress
+        )
+    else:
+        found = fit(law, experiment, iterations=iterations, show_progress=show_progress)
     loaded = experiment[(experiment.loads * ~experiment.held).flatten(1).any(1)]
     with torch.no_grad():
         predictor, weights = _reduced(loaded, hidden, seed)
-        loss = _Loss(predictor, fit.law, loaded, weights)
-    return PGNNIV(predictor, fit, _optimise(predictor, loss, steps, seed, show_progress))
+        loss = _Loss(predictor, found.law, loaded, weights)
+    return PGNNIV(predictor, found, _optimise(predictor, loss, steps, seed, show_progress))
 
 
-def _principal_directions(rows: Tensor, tolerance: float, seed: int) -> Tensor:
+def principal_directions(rows: Tensor, tolerance: float, seed: int) -> Tensor:
     """Orthonormal columns that span the directions of `rows`, at a cost linear in both its sizes."""
     rows = torch.nn.functional.normalize(rows, eps=1e-300)
     probes = torch.randn(len(rows), 2 * _MODES, generator=torch.Generator().manual_seed(seed)).to(rows)
@@ -68,7 +80,7 @@ def _reduced(experiment: Experiment, hidden: Sequence[int], seed: int) -> tuple[
     """A predictor with its bases and its linear part set, and the data's weights (s, m) on its basis."""
     body, free = experiment.body, ~experiment.held
     loads, fields = (experiment.loads * free).flatten(1), (experiment.displacement * free).flatten(1)
-    load_basis, shapes = _principal_directions(loads, 1e-8, seed), _principal_directions(fields, 1e-6, seed)
+    load_basis, shapes = principal_directions(loads, 1e-8, seed), principal_directions(fields, 1e-6, seed)
     predictor = Predictor(len(free), body.mesh.dimension, load_basis.shape[1], shapes.shape[1], hidden, seed)
     predictor.to(body.device)
 
@@ -76,10 +88,8 @@ def _reduced(experiment: Experiment, hidden: Sequence[int], seed: int) -> tuple[
     gradients = body.gradient(shapes.T.unflatten(1, free.shape)) * body.volumes.sqrt()[..., None, None]
     energies, mixing = torch.linalg.eigh(gradients.flatten(1) @ gradients.flatten(1).T)
     predictor.basis.copy_((shapes @ mixing / energies.sqrt()).T.unflatten(1, free.shape) * free)
-    weights, coordinates = fields @ shapes @ mixing * energies.sqrt(), loads @ load_basis
+    weights, coordinates = fields @ shapes @ mixing * energies.sqrt(), predictor.cover(load_basis, loads)
 
-    predictor.load_basis.copy_(load_basis)
-    predictor.load_range.copy_(torch.stack([coordinates.amin(0), coordinates.amax(0)]))
     features = predictor.features(coordinates)[0]
     predictor.centre.copy_(features.mean(0))
     variances, axes = torch.linalg.eigh(features.T.cov())

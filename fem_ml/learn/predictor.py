@@ -6,21 +6,17 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from fem_ml.laws.model import Model
-
-# Loads count as seen up to this share of the training range beyond it, and of their size off its span.
-_MARGIN, _OFF_SPAN = 0.25, 0.01
+from fem_ml.laws.stress_network import Activation, dense
+from fem_ml.learn.load_map import LoadMap
 
 
-class Predictor(Model):
-    """Nodal forces (..., nodes, d) to displacements (..., nodes, d), on the mesh that it was trained on.
+class Predictor(LoadMap):
+    """The default Y.
 
     The network sees the load's direction among `load_modes` shapes and the logarithm of its size. It
     gives the weights of `modes` displacement shapes, each of which satisfies the supports.
     """
 
-    load_basis: Tensor
-    load_range: Tensor
     centre: Tensor
     whitening: Tensor
     growth: Tensor
@@ -31,11 +27,9 @@ class Predictor(Model):
     def __init__(
         self, nodes: int, dimension: int, load_modes: int, modes: int, hidden: Sequence[int], seed: int = 0
     ) -> None:
-        super().__init__()
+        super().__init__(nodes, dimension, load_modes)
         features = load_modes + 1
         shapes = {
-            "load_basis": (nodes * dimension, load_modes),
-            "load_range": (2, load_modes),
             "centre": (features,),
             "whitening": (features, features),
             "growth": (),
@@ -53,20 +47,15 @@ class Predictor(Model):
         )
         self.layers[-1].data.zero_()
 
-    def forward(self, loads: Tensor, extrapolate: bool = False) -> Tensor:
-        """Raises on loads far from those it was trained on, unless `extrapolate` is set."""
-        given = torch.as_tensor(loads)
-        if given.shape[-2:] != self.basis.shape[1:] or not given.isfinite().all():
-            raise ValueError(f"loads must be finite, of shape (..., {', '.join(map(str, self.basis.shape[1:]))})")
-        flat = given.to(self.basis).reshape(-1, len(self.load_basis))
-        coordinates = flat @ self.load_basis
-        if not extrapolate:
-            self._require_familiar(flat, coordinates)
+    def displace(self, coordinates: Tensor) -> Tensor:
         features, amplitude = self.features(coordinates)
-        weights = amplitude * (
-            self.baseline(features) + self.spread * network(list(self.layers), self.inputs(features))
-        )
-        return (weights @ self.basis.flatten(1)).reshape(given.shape).to(given.device)
+        # The network was trained in single precision, so that loses nothing.
+        correction = network([layer.float() for layer in self.layers], self.inputs(features).float())
+        weights = self.baseline(features).float().addcmul(self.spread.float(), correction) * amplitude.float()
+        return weights @ self.basis.flatten(1).float()
+
+    def free(self) -> Tensor:
+        return self.basis.flatten(1).any(0)
 
     def features(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
         """Direction and log size (s, load_modes + 1) of the loads, and the amplitude (s, 1) they suggest."""
@@ -80,17 +69,23 @@ class Predictor(Model):
     def baseline(self, features: Tensor) -> Tensor:
         return torch.addmm(self.linear[-1], features[:, :-1], self.linear[:-1])
 
-    def _require_familiar(self, loads: Tensor, coordinates: Tensor) -> None:
-        low, high = self.load_range
-        outside = (
-            (coordinates - (low + high) / 2).abs() > (0.5 + _MARGIN) * (high - low) + 1e-9 * high.abs().max()
-        ).any(1)
-        outside |= coordinates.square().sum(1) < (1 - _OFF_SPAN**2) * loads.square().sum(1)
-        if (outside := outside & loads.any(1)).any():
-            raise ValueError(
-                f"{int(outside.sum())} of {len(loads)} load cases lie far outside the training loads, the first at "
-                f"index {int(outside.nonzero()[0])}; pass extrapolate=True to predict them anyway"
-            )
+
+class PaperPredictor(LoadMap):
+    """The paper's Y: a plain perceptron from the traction on each loaded element to all nodal displacements."""
+
+    #: (load_modes, widths[0]): the loads' coordinates to those tractions.
+    reader: Tensor
+
+    def __init__(
+        self, nodes: int, load_modes: int, widths: Sequence[int], activation: Activation, unit: float, seed: int = 0
+    ) -> None:
+        """`unit` is the length that an output of one stands for."""
+        super().__init__(nodes, 2, load_modes)
+        self.register_buffer("reader", torch.zeros(load_modes, widths[0], dtype=torch.float64))
+        self.layers, self.unit = dense([*widths, 2 * nodes], activation, seed), unit
+
+    def displace(self, coordinates: Tensor) -> Tensor:
+        return self.layers((coordinates @ self.reader).float()) * self.unit
 
 
 def network(layers: list[Tensor], x: Tensor) -> Tensor:

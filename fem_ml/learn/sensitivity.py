@@ -3,15 +3,19 @@
 import torch
 from torch import Tensor
 
-from fem_ml.laws import InvariantLaw, Law
-from fem_ml.learn.equilibrium import CHUNK_POINTS, Equilibrium
+from fem_ml.laws import InvariantLaw, Law, Sheet, tensors
+from fem_ml.laws.plane_stress import PlaneStress
+from fem_ml.learn.equilibrium import Equilibrium
+
+# Each point carries a derivative by every parameter, so fewer fit the cache than for a stress.
+_POINTS = 2048
 
 
 def force_sensitivity(law: Law, names: list[str], body: Equilibrium, displacement: Tensor) -> Tensor:
     """d internal forces / d the named parameters, flattened: (s, n, d) -> (s, n, d, p)."""
     grad_u = body.gradient(displacement)
     total = grad_u.new_zeros(*displacement.shape, sum(law.get_parameter(name).numel() for name in names))
-    size = max(1, CHUNK_POINTS // (len(grad_u) * grad_u.shape[2]))
+    size = max(1, _POINTS // (len(grad_u) * grad_u.shape[2]))
     for start in range(0, grad_u.shape[1], size):
         cells = slice(start, start + size)
         slopes = stress_sensitivity(law, names, grad_u[:, cells].flatten(0, 2))
@@ -21,8 +25,16 @@ def force_sensitivity(law: Law, names: list[str], body: Equilibrium, displacemen
 
 def stress_sensitivity(law: Law, names: list[str], grad_u: Tensor) -> Tensor:
     """(n, d, d) -> (n, d, d, p)."""
-    differentiate = _by_point if isinstance(law, InvariantLaw) else _by_parameter
-    return differentiate(law, {name: law.get_parameter(name).detach() for name in names}, grad_u)
+    inner = law.law if isinstance(law, Sheet) else law
+    if isinstance(law, PlaneStress):
+        # The thickness strain follows, so as to keep the faces free of traction.
+        full = law.completed(grad_u)
+        slopes, A = stress_sensitivity(inner, [name.removeprefix("law.") for name in names], full), inner.tangent(full)
+        relief = tensors.inverse(A[:, :, 2, :, 2]) @ slopes[:, :, 2]
+        return slopes[:, :2, :2] - torch.einsum("nija,nap->nijp", A[:, :2, :2, :, 2], relief)
+    closed_form = isinstance(inner, InvariantLaw) and (inner is law or law.kinematics == "finite")
+    parameters = {name: law.get_parameter(name).detach() for name in names}
+    return (_by_point if closed_form else _by_parameter)(law, parameters, grad_u)
 
 
 def _by_point(law: Law, parameters: dict[str, Tensor], grad_u: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from fem_ml.learn.sensitivity import stress_sensitivity
 # Probes reach this many times the data's strain, but not much past a logarithmic strain that would tear.
 _PROBES, _REACH, _LARGEST_LOG_STRAIN = 600, 4.0, 1.2
 # The least stiffness, as a share of the shear modulus, and what falling short costs beside the data.
-_MARGIN, _WEIGHT = 0.1, 1e-4
+_MARGIN, _WEIGHT = 0.1, 2e-5
 _STEP = 1e-4
 
 

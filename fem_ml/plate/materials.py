@@ -1,4 +1,4 @@
-"""The paper's four materials, their loads and the errors that it reports for them. Pascals and metres."""
+"""The paper's four materials and their loads. Pascals and metres."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +16,15 @@ class Material:
     #: K, n and nu of the power law (n = 1 is Hooke's law), or Ogden's mu and alpha.
     parameters: dict[str, Any]
     samples: int
-    published: dict[str, float]
 
-    def draw_tractions(self, rng: np.random.Generator) -> np.ndarray:
-        """(2, 3): outward nominal traction at the start, middle and end of the right and top edges."""
+    def draw_tractions(self, rng: np.random.Generator, all_loads: bool = False) -> np.ndarray:
+        """(2, 3): outward nominal traction at the start, middle and end of the right and top edges.
+
+        With `all_loads` it is (2, 7): each row goes on with three shear tractions, and one component
+        of the body force.
+        """
+        if all_loads:
+            return np.hstack([self.draw_tractions(rng), rng.uniform(-0.2, 0.2, (2, 3)), rng.uniform(-2, 2, (2, 1))])
         if self.kinematics == "small":
             return -rng.uniform(0.1, 1.0, (2, 3))
         # The uniform tractions that give a plain sheet these stretches.
@@ -31,20 +36,14 @@ class Material:
         return (laws.PowerLaw if self.kinematics == "small" else laws.Ogden)(**self.parameters).plane_stress()
 
 
-def _errors(displacement: float, stress: float, strain: float) -> dict[str, float]:
-    return {"displacement": displacement, "stress": stress, "strain": strain}
-
-
 _OGDEN = {"mu": [281.0, -280.0, 0.31], "alpha": [1.66, 1.61, 38.28]}
 MATERIALS = {
     material.name: material
     for material in (
-        Material("linear", "small", {"K": 1000.0, "n": 1.0, "nu": 0.3}, 1000, _errors(5.3e-3, 3.21e-2, 3.61e-2)),
-        Material("softening", "small", {"K": 18.69, "n": 0.45, "nu": 0.5}, 10_000, _errors(9.2e-3, 2.07e-2, 4.55e-2)),
-        Material(
-            "hardening", "small", {"K": 1.869e12, "n": 3.5, "nu": 0.5}, 10_000, _errors(1.17e-2, 4.48e-2, 5.51e-2)
-        ),
-        Material("ogden", "finite", _OGDEN, 10_000, _errors(3.4e-3, 1.56e-2, 3.7e-3)),
+        Material("linear", "small", {"K": 1000.0, "n": 1.0, "nu": 0.3}, 1000),
+        Material("softening", "small", {"K": 18.69, "n": 0.45, "nu": 0.5}, 10_000),
+        Material("hardening", "small", {"K": 1.869e12, "n": 3.5, "nu": 0.5}, 10_000),
+        Material("ogden", "finite", _OGDEN, 10_000),
     )
 }
 

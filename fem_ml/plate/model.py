@@ -1,6 +1,7 @@
-"""The plate in DOLFINx: symmetry on the left and bottom, parabolic normal tractions on the right and top."""
+"""The plate in DOLFINx: symmetry on the left and bottom, parabolic tractions on the right and top."""
 
 from collections.abc import Callable
+from functools import cache
 
 import basix.ufl
 import numpy as np
@@ -14,11 +15,12 @@ from ufl.core.expr import Expr
 
 from fem_ml.learn import Mesh
 from fem_ml.plate import reference
-from fem_ml.plate.data import EDGES
+from fem_ml.plate.data import EDGES, SYMMETRY, parabolas
 from fem_ml.plate.materials import Material
 
 # VTK goes round a quadrilateral and DOLFINx goes row by row. The swap is its own inverse.
-_ORDER = {3: [0, 1, 2], 4: [0, 1, 3, 2]}
+_ORDER = {3: [0, 1, 2], 4: [0, 1, 3, 2], 8: [0, 1, 3, 2, 4, 5, 7, 6]}
+_CELLS = {3: "triangle", 4: "quadrilateral", 8: "hexahedron"}
 _NEWTON = {"snes_rtol": 1e-12, "snes_stol": 1e-10, "snes_max_it": 100, "ksp_type": "preonly", "pc_type": "lu"}
 
 
@@ -37,59 +39,73 @@ def paper_mesh(refinement: int = 1) -> Mesh:
 
 
 class Plate:
-    """The boundary-value problem on one rank, for any stress. Fields (n, 2) follow the `Mesh`'s nodes."""
+    """The boundary-value problem on one rank, for any stress. Fields (n, d) follow the `Mesh`'s nodes.
+
+    A mesh of hexahedra makes it a block, whose face "back" is a plane of symmetry too.
+    """
 
     def __init__(self, mesh: Mesh) -> None:
-        self.mesh, corners = mesh, mesh.cells.shape[1]
-        element = basix.ufl.element("Lagrange", "triangle" if corners == 3 else "quadrilateral", 1, shape=(2,))
+        self.mesh, corners, d = mesh, mesh.cells.shape[1], mesh.dimension
+        element = basix.ufl.element("Lagrange", _CELLS[corners], 1, shape=(d,))
         self.domain = meshes.create_mesh(
             MPI.COMM_SELF, mesh.cells[:, _ORDER[corners]].astype(np.int64), element, mesh.points
         )
         space = fem.functionspace(self.domain, element)
         self.u, self._v = fem.Function(space), ufl.TestFunction(space)
-        self._dofs = KDTree(space.tabulate_dof_coordinates()[:, :2]).query(mesh.points)[1]
+        self._dofs = KDTree(space.tabulate_dof_coordinates()[:, :d]).query(mesh.points)[1]
         if len(np.unique(self._dofs)) < len(self._dofs):
             raise ValueError("the mesh has nodes that coincide; merge them")
         self.degree = 1 if corners == 3 else 2
 
-        facets = [self._facets(name) for name in EDGES]
         self.bcs = [
-            fem.dirichletbc(0.0, fem.locate_dofs_topological(space.sub(axis), 1, facets[axis]), space.sub(axis))
-            for axis in range(2)
+            fem.dirichletbc(0.0, fem.locate_dofs_topological(part, d - 1, self._facets(name)), part)
+            for part, name in zip(map(space.sub, range(d)), SYMMETRY, strict=False)
         ]
-        self.tractions = fem.Constant(self.domain, np.zeros((2, 3)))
-        ds = ufl.ds(self.domain, subdomain_data=list(enumerate(self._sides(f) for f in facets[2:])), degree=3)
-        self._load = sum(
-            self._traction(edge) * ufl.dot(ufl.FacetNormal(self.domain), self._v) * ds(edge) for edge in range(2)
+        self._tractions = fem.Constant(self.domain, np.zeros((2, 7)))
+        sides = [self._sides(self._facets(name)) for name in EDGES[2:]]
+        ds, n, v = (
+            ufl.ds(self.domain, subdomain_data=list(enumerate(sides)), degree=3),
+            ufl.FacetNormal(self.domain),
+            self._v,
         )
+        self._load = (self._tractions[0, 6] * v[0] + self._tractions[1, 6] * v[1]) * ufl.dx(degree=self.degree)
+        for edge in range(2):
+            normal, shear = self._profiles(edge)
+            self._load += (normal * ufl.dot(n, v) + (1 - 2 * edge) * shear * (n[0] * v[1] - n[1] * v[0])) * ds(edge)
         self._compiled_load = fem.form(self._load)
+
+    def apply(self, tractions: np.ndarray) -> None:
+        """(2, 3) or (2, 7), as `Material.draw_tractions` gives them."""
+        self._tractions.value = np.pad(tractions, ((0, 0), (0, 7 - tractions.shape[1])))
 
     def residual(self, stress: Expr) -> ufl.Form:
         return ufl.inner(stress, ufl.grad(self._v)) * ufl.dx(degree=self.degree) - self._load
 
     def sampler(self, expression: Expr) -> Callable[[], np.ndarray]:
-        """A function that evaluates the expression at the quadrature points: (c, q, ...), in the `Mesh`'s order."""
-        compiled = fem.Expression(expression, basix.make_quadrature(self.domain.basix_cell(), self.degree)[0])
+        """A function that evaluates the expression at the cells' centres: (c, ...), in the `Mesh`'s order."""
+        compiled = fem.Expression(expression, basix.geometry(self.domain.basix_cell()).mean(0, keepdims=True))
         cells = self.domain.topology.original_cell_index.argsort()
-        return lambda: compiled.eval(self.domain, cells)
+        return lambda: compiled.eval(self.domain, cells)[:, 0]
 
     @property
     def displacement(self) -> np.ndarray:
-        return self.u.x.array.reshape(-1, 2)[self._dofs]
+        return self.u.x.array.reshape(-1, len(self.u))[self._dofs]
 
     @displacement.setter
     def displacement(self, values: np.ndarray | float) -> None:
-        self.u.x.array.reshape(-1, 2)[self._dofs] = values
+        self.u.x.array.reshape(-1, len(self.u))[self._dofs] = values
 
     def loads(self) -> np.ndarray:
         """The nodal forces of the present tractions, per unit thickness."""
-        return fem.assemble_vector(self._compiled_load).array.reshape(-1, 2)[self._dofs]
+        return fem.assemble_vector(self._compiled_load).array.reshape(-1, len(self.u))[self._dofs]
 
     def _facets(self, name: str) -> np.ndarray:
         topology = self.domain.topology
-        topology.create_connectivity(1, 2)
+        topology.create_connectivity(topology.dim - 1, topology.dim)
         outer = meshes.exterior_facet_indices(topology)
-        ends = self.domain.geometry.input_global_indices[meshes.entities_to_geometry(self.domain, 1, outer)]
+        ends = self.domain.geometry.input_global_indices[
+            meshes.entities_to_geometry(self.domain, topology.dim - 1, outer)
+        ]
         facets = outer[np.isin(ends, self.mesh.tagged(name)).all(1)]
         if not len(facets):
             raise ValueError(f"the mesh's tag {name!r} holds no edge of its boundary")
@@ -98,17 +114,15 @@ class Plate:
     def _sides(self, facets: np.ndarray) -> np.ndarray:
         return fem.compute_integration_domains(fem.IntegralType.exterior_facet, self.domain.topology, facets)
 
-    def _traction(self, edge: int) -> Expr:
-        """The parabola through the edge's three values, along y on the right and along x on top."""
+    def _profiles(self, edge: int) -> list[Expr]:
+        """The parabolas of normal and of shear traction, along y on the right and along x on top."""
         along = self.mesh.points[self.mesh.tagged(EDGES[2 + edge]), 1 - edge]
         if np.ptp(along) == 0:
             raise ValueError(f"the mesh's edge {EDGES[2 + edge]!r} must run along {'yx'[edge]}")
         # Constants, so that all meshes share one compiled form.
         start, length = (fem.Constant(self.domain, float(value)) for value in (along.min(), np.ptp(along)))
         s = (ufl.SpatialCoordinate(self.domain)[1 - edge] - start) / length
-        return sum(
-            self.tractions[edge, k] * b for k, b in enumerate(((1 - s) * (1 - 2 * s), 4 * s * (1 - s), s * (2 * s - 1)))
-        )
+        return [sum(self._tractions[edge, first + k] * b for k, b in enumerate(parabolas(s))) for first in (0, 3)]
 
 
 class ReferenceSolver:
@@ -120,26 +134,27 @@ class ReferenceSolver:
         self._problem = self._newton(self.stress)
         if material.kinematics == "small":
             # A power law's tangent is no use at zero strain, so Newton starts from a scaled linear solution.
-            linear = self._newton(reference.power_law(ufl.grad(plate.u), 1.0, 1.0, material.parameters["nu"]))
-            self._linear = np.stack([self._run(linear, unit, 0.0) for unit in np.eye(6).reshape(6, 2, 3)], -1)
+            self._linear = self._newton(reference.power_law(ufl.grad(plate.u), 1.0, 1.0, material.parameters["nu"]))
+            self._response = cache(lambda entry: self._run(self._linear, np.eye(14)[entry].reshape(2, 7), 0.0))
 
     def solve(self, tractions: np.ndarray) -> np.ndarray:
-        """The displacement (n, 2) under tractions (2, 3)."""
+        """The displacement (n, d) under tractions (2, 3) or (2, 7)."""
         if self._material.kinematics == "finite":
             return self._run(self._problem, tractions, 0.0)
-        level, law = abs(tractions).mean(), self._material.parameters
-        return self._run(
-            self._problem, tractions, self._linear @ tractions.ravel() * (level / law["K"]) ** (1 / law["n"]) / level
-        )
+        level, law = abs(tractions[:, :3]).mean(), self._material.parameters
+        linear = sum(value * self._response(7 * edge + k) for (edge, k), value in np.ndenumerate(tractions))
+        return self._run(self._problem, tractions, linear * (level / law["K"]) ** (1 / law["n"]) / level)
 
     def _newton(self, stress: Expr) -> NonlinearProblem:
         plate = self.plate
+        options = _NEWTON | ({"pc_factor_mat_solver_type": "mumps"} if len(plate.mesh.points) > 1000 else {})
         return NonlinearProblem(
-            plate.residual(stress), plate.u, bcs=plate.bcs, petsc_options_prefix="plate_", petsc_options=_NEWTON
+            plate.residual(stress), plate.u, bcs=plate.bcs, petsc_options_prefix="plate_", petsc_options=options
         )
 
     def _run(self, problem: NonlinearProblem, tractions: np.ndarray, guess: np.ndarray | float) -> np.ndarray:
-        self.plate.tractions.value, self.plate.displacement = tractions, guess
+        self.plate.apply(tractions)
+        self.plate.displacement = guess
         problem.solve()
         balanced = problem.solver.getFunctionNorm() <= 1e-8 * np.linalg.norm(self.plate.loads())
         if not balanced:

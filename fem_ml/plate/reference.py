@@ -11,13 +11,14 @@ REGULARISATION = 1e-8
 
 
 def true_stress(material: Material, grad_u: Expr) -> Expr:
-    """Plane stress (2, 2)."""
+    """Plane stress (2, 2), or (3, 3) for a power law in a block."""
     return (power_law if material.kinematics == "small" else ogden)(grad_u, **material.parameters)
 
 
 def power_law(grad_u: Expr, K: float, n: float, nu: float) -> Expr:
     strain = ufl.sym(grad_u)
-    linear = ((1 - nu) * strain + nu * ufl.tr(strain) * ufl.Identity(2)) / (1 - nu**2)
+    d = strain.ufl_shape[0]
+    linear = (strain + nu / (1 - (d - 1) * nu) * ufl.tr(strain) * ufl.Identity(d)) / (1 + nu)
     return K * (ufl.inner(strain, linear) + REGULARISATION**2) ** ((n - 1) / 2) * linear
 
 

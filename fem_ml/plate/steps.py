@@ -1,13 +1,13 @@
 """The plate's steps. They share one folder, and each is collective over all ranks."""
 
-import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
-from fem_ml import batch, learn
+from fem_ml import batch
 from fem_ml.atomic import replacing
 from fem_ml.batch_file import Batch
 from fem_ml.model_files import load, save
@@ -15,10 +15,11 @@ from fem_ml.parallel import on_root
 from fem_ml.plate import data
 from fem_ml.plate.data import PlateData
 from fem_ml.plate.materials import material_named
+from fem_ml.plate.training import Settings
 from fem_ml.report import Report
+from fem_ml.resuming import Snapshot
 
 MESHES = Path(__file__).parent / "meshes"
-DEFAULT_STEPS = 8000
 
 
 def generate(
@@ -27,12 +28,14 @@ def generate(
     *,
     samples: int | None = None,
     mesh: str | Path | None = None,
+    all_loads: bool = False,
     seed: int = 0,
     overwrite: bool = False,
 ) -> Batch:
     """Solve the plate under random loads, into `directory`/data.h5. The paper's count is the default.
 
     `mesh` is a file whose edges are tagged left, bottom, right and top; the default is the paper's grid.
+    `all_loads` adds shear tractions and body forces to the paper's normal tractions.
     """
     from fem_ml.plate.model import Plate, ReferenceSolver, paper_mesh
 
@@ -43,7 +46,7 @@ def generate(
     solver = ReferenceSolver(plate, chosen)
 
     def sample(rng: np.random.Generator) -> dict[str, np.ndarray]:
-        tractions = chosen.draw_tractions(rng)
+        tractions = chosen.draw_tractions(rng, all_loads)
         return {"tractions": tractions, "displacement": solver.solve(tractions), "loads": plate.loads()}
 
     attributes = data.attributes(chosen, plate.mesh)
@@ -51,13 +54,13 @@ def generate(
     return batch.generate(sample, samples or chosen.samples, path, seed, attributes=attributes, overwrite=overwrite)
 
 
-def train(directory: str | Path, *, steps: int = DEFAULT_STEPS, seed: int = 0, overwrite: bool = False) -> Path:
+def train(directory: str | Path, *, overwrite: bool = False, **settings: Any) -> Path:
     """Train a PGNNIV on the first 80% of the data. Returns the path of its law. Needs no DOLFINx.
 
-    It writes law.safetensors (H), predictor.safetensors (Y) and training.json. A finished training with
-    the same data and settings is kept.
+    `settings` are those of `Settings`. It writes law.safetensors (H), predictor.safetensors (Y) and
+    training.json. A finished training with the same data and settings is kept.
     """
-    return on_root(MPI.COMM_WORLD, lambda: _train(Path(directory), steps, seed, overwrite))
+    return on_root(MPI.COMM_WORLD, lambda: _train(Path(directory), Settings(**settings), overwrite))
 
 
 def check(directory: str | Path, *, other_mesh: str | Path | None = None) -> Report:
@@ -74,26 +77,31 @@ def run(
     *,
     samples: int | None = None,
     mesh: str | Path | None = None,
-    steps: int = DEFAULT_STEPS,
+    all_loads: bool = False,
     seed: int = 0,
     overwrite: bool = False,
+    **settings: Any,
 ) -> Report:
     """`generate`, `train` and `check`. Run again, it goes on from the last finished sample or step."""
-    generate(material, directory, samples=samples, mesh=mesh, seed=seed, overwrite=overwrite)
-    train(directory, steps=steps, seed=seed, overwrite=overwrite)
+    Settings(**settings).require_suited(material_named(material))
+    generate(material, directory, samples=samples, mesh=mesh, all_loads=all_loads, seed=seed, overwrite=overwrite)
+    train(directory, seed=seed, overwrite=overwrite, **settings)
     return check(directory)
 
 
-def _train(directory: Path, steps: int, seed: int, overwrite: bool) -> Path:
+def _train(directory: Path, chosen: Settings, overwrite: bool) -> Path:
     training, _ = PlateData.read(directory / "data.h5")
-    settings = {"data": _digest(training), "steps": steps, "seed": seed}
+    settings = {"data": training.digest(), **chosen.model_dump()}
     law_file, record_file = directory / "law.safetensors", directory / "training.json"
     if law_file.exists() and not overwrite:
         if record_file.exists() and json.loads(record_file.read_text())["settings"] == settings:
             return law_file
         raise FileExistsError(f"{law_file} comes from other data or settings; choose another folder, or overwrite it")
 
-    trained = learn.train(training.experiment(), training.material.kinematics, "plane-stress", steps=steps, seed=seed)
+    snapshot = Snapshot(directory / "unfinished.safetensors", settings)
+    if overwrite:
+        snapshot.discard()
+    trained = chosen.train(training, snapshot)
     # The law goes last: where it exists, the other two belong to it.
     law_file.unlink(missing_ok=True)
     with replacing(record_file) as scratch:
@@ -102,6 +110,7 @@ def _train(directory: Path, steps: int, seed: int, overwrite: bool) -> Path:
         )
     save(trained.predictor, directory / "predictor.safetensors")
     save(trained.law, law_file)
+    snapshot.discard()
     return law_file
 
 
@@ -111,18 +120,13 @@ def _check(directory: Path, other_mesh: str | Path | None) -> Report:
     training, test = PlateData.read(directory / "data.h5")
     law, predictor = (load(directory / f"{name}.safetensors").requires_grad_(False) for name in ("law", "predictor"))
     record = json.loads((directory / "training.json").read_text())
-    if record["settings"]["data"] != _digest(training):
+    if record["settings"]["data"] != training.digest():
         raise ValueError(f"the law in {directory} was trained on other data than its data.h5; train it again")
     other = data.read_plate_mesh(other_mesh or MESHES / "plate-with-hole.msh")
     if other_mesh is None and np.array_equal(other.points, test.mesh.points):
         other = data.read_plate_mesh(MESHES / "cruciform.msh")
-    held_out = checking.score(law, predictor, test)
     solves = {
         "training_mesh": checking.plug_back(law, test.mesh, test),
         "other_shape": checking.plug_back(law, other, test),
     }
-    return reporting.write(directory, law, test, record, held_out, solves)
-
-
-def _digest(training: PlateData) -> str:
-    return hashlib.sha256(training.displacement.tobytes() + training.loads.tobytes()).hexdigest()
+    return reporting.write(directory, law, record, checking.HeldOut(test), predictor, solves)

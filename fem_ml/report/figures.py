@@ -1,6 +1,6 @@
 """The figures that reports share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ def panels(columns: int, rows: int = 1) -> tuple[Figure, list[Axes]]:
     return figure, list(figure.subplots(rows, columns, squeeze=False).ravel())
 
 
-def fields(mesh: Mesh, rows: Mapping[str, tuple[np.ndarray, np.ndarray]], names: tuple[str, str]) -> Figure:
+def fields(mesh: Mesh, rows: Mapping[str, Sequence[np.ndarray]], names: tuple[str, str]) -> Figure:
     """For each quantity, two scalar fields at the nodes or in the cells, and their difference."""
     figure, axes = panels(3, len(rows))
     for index, (quantity, (first, second)) in enumerate(rows.items()):
@@ -43,7 +43,7 @@ def _paint(ax: Axes, mesh: Mesh, values: np.ndarray, style: dict) -> None:
         x, y = mesh.points[order][:, sorted(plane)].T
         painted = ax.scatter(x, y, 10, values[order], **style)
     else:
-        triangles = np.concatenate([mesh.cells[:, [0, k, k + 1]] for k in range(1, mesh.cells.shape[1] - 1)])
+        triangles = mesh.triangles()
         grid, at_nodes = Triangulation(mesh.points[:, 0], mesh.points[:, 1], triangles), len(values) == len(mesh.points)
         colours = values if at_nodes else np.resize(values, len(triangles))
         style["shading"] = "gouraud" if at_nodes else "flat"
@@ -54,7 +54,13 @@ def _paint(ax: Axes, mesh: Mesh, values: np.ndarray, style: dict) -> None:
 
 
 @torch.no_grad()
-def stress_curves(law: Law, size: float, truth: Law | None = None, unit: str = "") -> Figure:
+def stress_curves(
+    law: Law,
+    size: float,
+    truth: Law | None = None,
+    unit: str = "",
+    band: Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]] | None = None,
+) -> Figure:
     """Stress along three strain paths, to a little beyond the data. `size` bounds the strain shown."""
     figure, axes = panels(3)
     for ax, (name, path) in zip(axes, _PATHS.items(), strict=True):
@@ -69,6 +75,9 @@ def stress_curves(law: Law, size: float, truth: Law | None = None, unit: str = "
         for curve, label, style in ((truth, "true", "k-"), (law, "learned", "C1--" if truth else "C1-")):
             if curve is not None:
                 ax.plot(amounts, curve.stress(amounts[:, None, None] * direction)[:, i, j], style, label=label)
+        if band is not None:
+            lower, upper = band(amounts[:, None, None] * direction)
+            ax.fill_between(amounts, lower[:, i, j], upper[:, i, j], color="C1", alpha=0.3)
         component = "xx" if i == j else "xy"
         ax.set(title=name, xlabel=f"displacement gradient {component}", ylabel=f"stress {component} {unit}")
         ax.ticklabel_format(scilimits=(-2, 4))

@@ -1,21 +1,18 @@
 """specimen.toml: what a user says about a specimen."""
 
-import tomllib
-from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 import pydantic
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, PositiveInt
 
 from fem_ml.laws.base import Setting
 from fem_ml.learn.mesh import Mesh
+from fem_ml.settings import Checked
 
 
-class Grip(BaseModel):
+class Grip(Checked):
     """Nodes whose motion is imposed, and the columns of the forces measured there."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     side: Literal["x-", "x+", "y-", "y+", "z-", "z+"] | None = None
     depth: float = Field(0.0, ge=0)
@@ -61,25 +58,70 @@ class Grip(BaseModel):
         return nodes[:, None] & np.isin(np.arange(d), axes)
 
 
-class Description(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+class CurveEntry(Checked):
+    file: str
+    mode: Literal["uniaxial", "equibiaxial", "pure-shear"]
+    columns: dict[str, str | PositiveInt] = Field({"stretch": "stretch", "stress": "stress"})
+    stress_unit: str | None = None
 
-    kinematics: Setting
+    @pydantic.model_validator(mode="after")
+    def _has_two_columns(self) -> Self:
+        if set(self.columns) not in [{x, y} for x in ("stretch", "strain") for y in ("stress", "true_stress")]:
+            raise ValueError("columns needs stretch or strain, and stress or true_stress")
+        return self
+
+
+class Description(Checked):
+    kinematics: Setting | None = None
     thickness: float = Field(1.0, gt=0)
-    mesh: str
-    steps: str
-    grip: list[Grip] = Field(min_length=1)
+    mesh: str | None = None
+    steps: str | None = None
+    fields: str | None = Field(None, pattern="^[^/]")
+    columns: dict[Literal["x", "y", "z", "ux", "uy", "uz", "quality"], str | PositiveInt] = Field({})
+    length_unit: Literal["m", "cm", "mm", "um", "in"] | None = None
+    force_unit: Literal["N", "kN", "lbf"] | None = None
+    scale: float | None = Field(None, gt=0)
+    y_down: bool | None = None
+    margin: float = Field(0.0, ge=0)
+    incompressible: bool | None = None
+    grip: list[Grip] = Field([])
+    curve: list[CurveEntry] = Field([])
 
-    @classmethod
-    def read(cls, path: Path) -> "Description":
-        try:
-            return cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig", errors="replace")))
-        except tomllib.TOMLDecodeError as error:
-            raise ValueError(f"{path} is not valid TOML: {error}") from error
-        except pydantic.ValidationError as error:
-            faults = (
-                " ".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
-                + f": {'unknown key' if fault['type'] == 'extra_forbidden' else fault['msg']}"
-                for fault in error.errors()
-            )
-            raise ValueError(f"{path}: {'; '.join(faults)}") from error
+    @property
+    def dimension(self) -> int:
+        return 3 if self.kinematics == "3d" else 2
+
+    @pydantic.model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        has_fields = self.steps is not None
+        faults = {
+            "give steps, or a [[curve]]": not has_fields and (bool(self.grip or self.mesh) or not self.curve),
+            "give the kinematics: plane-stress, plane-strain or 3d": has_fields and self.kinematics is None,
+            "no grip has a measured force, so the size of the stress is unknown": has_fields
+            and not any(grip.forces for grip in self.grip),
+            "thickness is for 2D specimens": self.dimension == 3 and "thickness" in self.model_fields_set,
+            "margin is for 2D point clouds": self.margin > 0 and (self.dimension == 3 or self.mesh is not None),
+            "curves give no lateral stretch, so they need incompressible = true": bool(self.curve)
+            and self.incompressible is False,
+        }
+        if fault := next((message for message, found in faults.items() if found), None):
+            raise ValueError(fault)
+        return self
+
+    def place_grips(self, mesh: Mesh) -> tuple[list[np.ndarray], np.ndarray]:
+        """The components (n, d) that each grip holds, and those (g, n, d) that each load cell sums."""
+        masks = []
+        for number, grip in enumerate(self.grip, 1):
+            try:
+                masks.append(grip.held(mesh))
+            except ValueError as error:
+                raise ValueError(f"grip {number}: {error}") from error
+        gauges, holders = [], np.sum(masks, 0)
+        for grip, mask in zip(self.grip, masks, strict=True):
+            for axis, name in grip.forces.items():
+                gauges.append(mask & (np.arange(mesh.dimension) == axis))
+                if (holders[gauges[-1]] > 1).any():
+                    raise ValueError(
+                        f"the grip that measures {name!r} shares nodes with another that holds that direction"
+                    )
+        return masks, np.stack(gauges)

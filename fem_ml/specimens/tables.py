@@ -1,8 +1,9 @@
 """The one table reader: delimited text as spreadsheets and instruments save it."""
 
 import csv
+import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,66 +11,157 @@ import pandas as pd
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _HEADER_SEARCH_LINES = 200
+_UNIT = re.compile(r"\s*[\[(]([^\[(]*)[\])]$")
+_MISSING = ["", "nan", "-nan", "-nan(ind)", "na", "n/a", "#n/a", "null", "-", "--"]
+#: A column's name, names that it may go by, or its position counted from one.
+Column = str | int | tuple[str, ...]
 
 
-def read_table(path: str | Path, numbers: Sequence[str], texts: Sequence[str] = ()) -> dict[str, np.ndarray]:
-    """The named columns, as finite floats or as strings.
+class Columns(dict[str, np.ndarray]):
+    """Values by key, with each column's name in the file and the unit that the file gives it, if any."""
 
-    The header is the first line that holds all the names, in any letter case and with or without a
-    unit in brackets. It also shows the separator. Lines above it and empty rows are passed over.
+    names: dict[str, str]
+    units: dict[str, str]
+
+
+def read_table(
+    path: str | Path,
+    numbers: Sequence[str] | Mapping[str, Column],
+    texts: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    gaps: Sequence[str] = (),
+) -> Columns:
+    """The named columns, as finite floats or as strings. Those in `gaps` may have empty or NaN cells.
+
+    The header is the first line that holds all the names but the `optional` ones, in any letter case
+    and with or without a unit in brackets. It also shows the separator. A row of units may follow it.
+    Lines above it and empty rows are passed over. Columns given by position need no header.
     """
-    path, wanted = Path(path), [*numbers, *texts]
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    first, separator, positions = _find_header(path, lines, wanted)
-    lines[first] = lines[first].removeprefix("#")
-    rows = [_cells(line, separator) for line in lines[first:]]
-    width = max(index for index, cell in enumerate(rows[0]) if cell) + 1
-    body = {first + n: row for n, row in enumerate(rows, 1) if n > 1 and any(row) and not row[0].startswith("#")}
-    for line, row in body.items():
-        if any(row[width:]):
-            raise ValueError(f"{path}, line {line}: more values than the header's {width} columns")
+    path = Path(path)
+    wanted = (dict(numbers) if isinstance(numbers, Mapping) else {name: name for name in numbers}) | {
+        t: t for t in texts
+    }
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text[:1000]:
+        raise ValueError(f"{path} is not UTF-8 text; save it as CSV")
+    lines = text.splitlines()
+    first, separator, header, positions = _find_header(path, lines, wanted, optional)
+    numeric, table = [key for key in positions if key not in texts], Columns()
+    table.names = {key: header[at] for key, at in positions.items()}
+    table.units = {key: found[1].strip() for key, name in table.names.items() if (found := _UNIT.search(name))}
+    body = {n: line for n, line in enumerate(lines[first:], first + 1) if line.strip(' ,;\t|"') and line[0] != "#"}
+    below = _cells(next(iter(body.values()), ""), separator) + [""] * len(header)
+    if (
+        len(body) > 1
+        and not any(re.search(r"\d", cell) for cell in below)
+        and all(below[positions[key]].casefold() not in _MISSING[1:] for key in numeric)
+    ):
+        table.units |= {key: unit for key in numeric if (unit := below[positions[key]].strip("[]()"))}
+        del body[next(iter(body))]
     if not body:
         raise ValueError(f"{path} has a header and no rows")
 
-    table = pd.DataFrame(list(body.values()), list(body), dtype=str).reindex(columns=positions).fillna("")
-    table.columns = pd.Index(wanted)
-    return _as_numbers(path, table[list(numbers)]) | {name: table[name].to_numpy(str) for name in texts}
+    width = max(index for index, cell in enumerate(header) if cell) + 1
+    cells = _parse(path, body, separator, width, {key: positions[key] for key in numeric}, None)
+    if not all(kind.kind in "fi" for kind in cells.dtypes) or not np.isfinite(
+        cells.drop(columns=list(gaps), errors="ignore")
+    ).all(axis=None):
+        cells = _as_numbers(
+            path, _parse(path, body, separator, width, {key: positions[key] for key in numeric}, str), gaps
+        )
+    table.update({key: cells[key].to_numpy(float) for key in numeric})
+    if texts:
+        words = _parse(path, body, separator, width, {key: positions[key] for key in texts}, str)
+        table.update({key: words[key].fillna("").str.strip().to_numpy(str) for key in texts})
+    return table
+
+
+def _parse(
+    path: Path, body: dict[int, str], separator: str, width: int, positions: dict[str, int], dtype: type | None
+) -> pd.DataFrame:
+    """Indexed by line number."""
+    lines = [line.strip() for line in body.values()] if separator == " " else list(body.values())
+    most = max(width, *(len(line.split()) if separator == " " else line.count(separator) + 1 for line in lines))
+    # A first row as wide as the widest, since pandas takes the number of columns from there.
+    source = io.StringIO("\n".join([separator.join(map(str, range(most))), *lines]))
+    used = sorted({*positions.values(), *range(width, most)})
+    try:
+        options = {"skipinitialspace": True, "float_precision": "round_trip", "low_memory": False}
+        table = pd.read_csv(
+            source,
+            sep=separator,
+            usecols=used,
+            dtype=dtype,
+            na_filter=True,
+            keep_default_na=dtype is None,
+            na_values=[""],
+            **options,
+        )
+        table = table.set_axis(list(body)).set_axis(used, axis=1)
+    except ValueError as error:
+        raise ValueError(f"{path} has a quotation mark that is not closed on its line") from error
+    if len(crowded := table.index[table[list(range(width, most))].notna().any(axis=1)]):
+        raise ValueError(f"{path}, line {crowded[0]}: more values than the header's {width} columns")
+    return table[list(positions.values())].set_axis(list(positions), axis=1)
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = next(
-        csv.reader([line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True), []
-    )
-    return [cell.strip() for cell in cells]
+    reader = csv.reader([line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader, [])]
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"\s*[\[(].*[\])]$", "", name).casefold()
+    return _UNIT.sub("", name).casefold()
 
 
-def _find_header(path: Path, lines: list[str], wanted: list[str]) -> tuple[int, str, list[int]]:
-    nearest: list[str] = []
+def _find_header(
+    path: Path, lines: list[str], wanted: Mapping[str, Column], optional: Sequence[str]
+) -> tuple[int, str, list[str], dict[str, int]]:
+    """The lines before the body, the separator, the header's cells and each key's position."""
+    numbered, nearest = (
+        all(isinstance(wanted[key], int) for key in wanted if key not in optional),
+        dict[str, list[int]](),
+    )
     for index, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
-        if "\0" in line:
-            raise ValueError(f"{path} is not UTF-8 text; save it as CSV")
-        for separator in _SEPARATORS:
-            cells = _cells(line.removeprefix("#"), separator)
-            matches = [
-                [i for i, cell in enumerate(cells) if cell == name]
-                or [i for i, cell in enumerate(cells) if _plain(cell) == _plain(name)]
-                for name in wanted
-            ]
-            if all(matches):
-                for name, found in zip(wanted, matches, strict=True):
+        # Without a header, a comma is a separator only where nothing else is.
+        for separator in sorted(_SEPARATORS, key=lambda mark: numbered and mark == ","):
+            cells = _cells(line[:100_000].removeprefix("#") if not numbered else line, separator)
+            matches = {key: found for key, column in wanted.items() if (found := _matches(cells, column))}
+            if set(wanted) - set(optional) <= set(matches):
+                positions = {key: found[0] for key, found in matches.items()}
+                if numbered:
+                    if all(
+                        re.fullmatch(r"(?i)[-+\u2212]?\d*[.,]?\d+(e[-+]?\d+)?", cells[at]) for at in positions.values()
+                    ):
+                        return index, separator, ["?"] * len(cells), positions
+                    continue
+                for key, found in matches.items():
                     if len(found) > 1:
-                        raise ValueError(f"{path}, line {index + 1}: {len(found)} columns are named {name!r}")
-                return index, separator, [found[0] for found in matches]
-            nearest = max(nearest, [name for name, found in zip(wanted, matches, strict=True) if found], key=len)
-    raise ValueError(f"{path} has no column {', '.join(repr(name) for name in wanted if name not in nearest)}")
+                        raise ValueError(
+                            f"{path}, line {index + 1}: {len(found)} columns are named {_label(wanted[key])!r}"
+                        )
+                return index + 1, separator, cells, positions
+            nearest = max(nearest, matches, key=len)
+    absent = [key for key in wanted if key not in optional and (numbered or key not in nearest)]
+    raise ValueError(f"{path} has no column {', '.join(repr(_label(wanted[key])) for key in absent)}")
 
 
-def _as_numbers(path: Path, table: pd.DataFrame) -> dict[str, np.ndarray]:
-    cells = table.stack().str.replace("\N{MINUS SIGN}", "-")
+def _label(column: Column) -> str | int:
+    return column[0] if isinstance(column, tuple) else column
+
+
+def _matches(cells: list[str], column: Column) -> list[int]:
+    if isinstance(column, int):
+        return [column - 1] if column <= len(cells) else []
+    for name in (column,) if isinstance(column, str) else column:
+        exact = [i for i, cell in enumerate(cells) if cell == name]
+        if found := exact or [i for i, cell in enumerate(cells) if _plain(cell) == _plain(name)]:
+            return found
+    return []
+
+
+def _as_numbers(path: Path, table: pd.DataFrame, gaps: Sequence[str]) -> pd.DataFrame:
+    cells = table.fillna("").stack().str.strip().str.replace("\N{MINUS SIGN}", "-")
     commas, points = (cells[cells.str.contains(mark, regex=False)] for mark in ",.")
     # 1,234 is a thousand to some and about one to others. The other values have to show which.
     grouped = cells[cells.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")]
@@ -78,8 +170,9 @@ def _as_numbers(path: Path, table: pd.DataFrame) -> dict[str, np.ndarray]:
             f"{path}, line {grouped.index[0][0]}: the mark in {grouped.iloc[0]!r} may separate thousands; "
             "save the numbers with a decimal point and no thousands separator"
         )
-    plain = cells.str.replace(",", ".")
-    if len(bad := cells[~np.isfinite(pd.to_numeric(plain, errors="coerce").astype(float))]):
+    missing = cells.str.casefold().isin(_MISSING) & cells.index.get_level_values(1).isin(gaps)
+    plain = cells.str.replace(",", ".").mask(missing, "nan")
+    if len(bad := cells[~np.isfinite(pd.to_numeric(plain, errors="coerce").astype(float)) & ~missing]):
         line, column = bad.index[0]
         raise ValueError(f"{path}, line {line}: {column} is {bad.iloc[0]!r}, and must be a finite number")
-    return dict(zip(table.columns, plain.to_numpy(float).reshape(table.shape).T, strict=True))
+    return pd.DataFrame(plain.to_numpy(float).reshape(table.shape), columns=table.columns)

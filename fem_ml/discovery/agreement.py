@@ -1,0 +1,96 @@
+"""How well a law reproduces each source, and the likely cause where it does not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fem_ml.discovery.sources import CurveSource, Source
+from fem_ml.learn.simulation import Simulator
+from fem_ml.specimens.grips import best_rotation
+
+_FORCE, _DRIFT, _CURVE = 0.05, 0.15, 0.9
+_MIX_UPS = {"ux and uy look swapped": ([1, 0, 2], [1, 1, 1])} | {
+    f"{axis} and u{axis} seem to point opposite ways": ([0, 1, 2], [-1 if other == axis else 1 for other in "xyz"])
+    for axis in "xy"
+}
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Relative errors of the last simulation. A curve has only the first two."""
+
+    force_error: float
+    r_squared: float | None = None
+    #: Relative to the measured displacements, less their rigid motion.
+    displacement_error: float | None = None
+    #: The part of that error which neighbouring nodes share, as they do not share white noise.
+    drift: float | None = None
+
+    @classmethod
+    def of(cls, source: Source) -> "Agreement":
+        *others, errors = source.errors()
+        if isinstance(source, CurveSource):
+            measured = source.curve.stress
+            return cls(_ratio(errors, measured), 1 - _ratio(errors, measured - measured.mean()) ** 2)
+        experiment = source.experiment
+        points, measured = experiment.body.mesh.points, experiment.displacement.cpu().numpy()
+        centred = points - points.mean(0)
+        deformations = [centred + u - u.mean(0) - centred @ best_rotation(points, u).T for u in measured]
+        size, cells = np.sqrt(np.mean(np.square(deformations))), experiment.body.mesh.cells
+        nodal = source.replay.displacement.cpu().numpy() - measured
+        if experiment.views:
+            nodal *= np.array([view.matrix.sum(0) > 0.3 for view in experiment.views])[..., None]
+        shared = np.sqrt(max(0, (nodal[:, cells[:, 0]] * nodal[:, cells[:, 1]]).mean()))
+        forces = _ratio(errors, experiment.readings.cpu().numpy())
+        return cls(forces, None, float(np.sqrt(np.mean(others[0] ** 2)) / size), float(shared / size))
+
+    def fault(self) -> str | None:
+        if self.drift is None:
+            return f"has R² = {self.r_squared:.2f}" if self.r_squared is not None and self.r_squared < _CURVE else None
+        if self.force_error > _FORCE or self.drift > _DRIFT:
+            return f"misses the forces by {self.force_error:.1%}, and the fields by {self.drift:.1%} beyond their noise"
+        return None
+
+
+def evident_cause(source: Source) -> str | None:
+    """What is wrong with the measurements whatever the law, if a linear body shows it."""
+    if isinstance(source, CurveSource):
+        stretch, stress = source.curve.stretch, source.curve.stress
+        return _hysteresis(stretch[:, None], stress[:, None])
+    experiment = source.experiment
+    stiffness, fields = Simulator(experiment).linear(), experiment.displacement
+    heaviest, d = fields[fields.std(1).norm(dim=1).argmax()], fields.shape[-1]
+
+    def imbalance(field: Tensor) -> float:
+        return ((stiffness.follow(field[None])[0][0] - field).norm() / (field - field.mean(0)).norm()).item()
+
+    readings = torch.einsum("gnd,snd->sg", experiment.gauges, stiffness.follow(fields)[1])
+    work = (readings * experiment.readings).sum(0)
+    for cause, (order, signs) in _MIX_UPS.items():
+        if imbalance(heaviest[:, order[:d]] * heaviest.new_tensor(signs[:d])) < imbalance(heaviest) / 2:
+            return f"{cause}; check `columns` and `y_down`"
+    sizeable = experiment.readings.norm(dim=0) > 0.2 * experiment.readings.norm(dim=0).max()
+    opposed = sizeable & (work < -0.5 * readings.norm(dim=0) * experiment.readings.norm(dim=0))
+    if opposed.any():
+        names = ", ".join(repr(name) for name, wrong in zip(source.specimen.gauge_names, opposed, strict=True) if wrong)
+        return f"the forces act against the displacements; check the sign of {names}, the force of grip on specimen"
+    return _hysteresis(readings.cpu().numpy(), experiment.readings.cpu().numpy())
+
+
+def _hysteresis(motions: np.ndarray, forces: np.ndarray) -> str | None:
+    """An elastic body that is deformed less, or as much, does not carry much more."""
+    sizes, loads = (
+        np.linalg.norm(values, axis=1) / np.linalg.norm(values, axis=1).max() for values in (motions, forces)
+    )
+    aligned = motions @ motions.T > 0.95 * np.outer(*2 * [np.linalg.norm(motions, axis=1)])
+    if (aligned & (sizes[:, None] > sizes - 0.005) & (loads[:, None] < loads - 0.15)).any():
+        return (
+            "a step with more deformation carries less force than another, as in a plastic, viscous or damaged material"
+        )
+    return None
+
+
+def _ratio(errors: np.ndarray, values: np.ndarray) -> float:
+    return float(np.linalg.norm(errors) / np.linalg.norm(values))

@@ -1,0 +1,121 @@
+"""The paper's own method: the networks of its Table 1, its four-term loss, and Adam."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fem_ml import laws, learn
+from fem_ml.laws.stress_network import Activation
+from fem_ml.learn.pgnniv import principal_directions
+from fem_ml.learn.predictor import PaperPredictor
+from fem_ml.plate.data import PlateData
+from fem_ml.plate.grid import CENTIMETRE, Grid
+from fem_ml.plate.parametric import Parametric
+from fem_ml.plate.published import Published
+from fem_ml.progress import progress
+from fem_ml.resuming import Snapshot
+
+_Y_HIDDEN = {"small": [50] * 4, "finite": [9, 3, 3, 9]}
+_H_LAYERS: dict[str, tuple[list[int], Activation]] = {"small": ([100] * 7, "tanh"), "finite": ([60] * 5, "relu")}
+# The loss is recorded after at least this many steps. It has settled when the last half of the records gains 1%.
+_RECORD_STEPS, _LEAST_RECORDS, _GAIN = 400, 200, 0.01
+_SNAPSHOT_SECONDS = 5.0
+
+
+class Training:
+    def __init__(self, data: PlateData, recipe: Published, law: laws.Law | None, seed: int) -> None:
+        """`law` is the start of a parametric H. Without it, H is the paper's network."""
+        self._recipe, self._seed, self._grid = recipe, seed, Grid(data.mesh)
+        self._experiment = experiment = data.experiment()
+        kinematics, device = data.material.kinematics, experiment.body.device
+        self._finite = kinematics == "finite"
+        self._tractions = self._grid.applied_tractions(data.tractions).to(device, torch.float32)
+        self._inputs = self._tractions[..., 0] if self._finite else self._tractions.flatten(1)
+        self._measured = (experiment.displacement / CENTIMETRE).float()
+
+        loads = experiment.loads.flatten(1)
+        basis, linear = principal_directions(loads, 1e-8, seed), law is not None and not self._finite
+        widths = [self._inputs.shape[1], *([] if linear else _Y_HIDDEN[kinematics])]
+        self._Y = PaperPredictor(len(data.mesh.points), basis.shape[1], widths, "tanh", CENTIMETRE, seed).to(device)
+        self._Y.reader.copy_(torch.linalg.pinv(self._Y.cover(basis, loads)) @ self._inputs.double())
+        self._H = (Parametric(law) if law else laws.StressNetwork(*_H_LAYERS[kinematics], kinematics, seed + 1)).to(
+            device
+        )
+        self._both = nn.ModuleList([self._Y, self._H])
+        self._optimiser = torch.optim.Adam(self._both.parameters(), recipe.rate, fused=True)
+
+    def loss(self, cases: Tensor) -> Tensor:
+        """The paper's equations 25 to 27."""
+        grid, predicted = self._grid, self._Y.layers(self._inputs[cases]).unflatten(1, (-1, 2))
+        field = predicted[:, grid.nodes]
+        network = self._H.layers if isinstance(self._H, laws.StressNetwork) else self._H
+        stress = network(grid.strain(field, self._finite))
+        terms = (
+            predicted - self._measured[cases],
+            grid.divergence(stress),
+            grid.boundary_tractions(stress) - self._tractions[cases],
+            torch.cat([field[:, 0, :, 0], field[:, :, 0, 1]], 1),
+        )
+        weighted = [p * term.square().sum() for p, term in zip(self._recipe.penalties, terms, strict=True)]
+        return torch.stack(weighted).sum() / len(cases)
+
+    def run(
+        self,
+        seconds: float,
+        epochs: int | None,
+        snapshot: Snapshot,
+        watch: Callable[[learn.PGNNIV, float], None] | None,
+    ) -> learn.PGNNIV:
+        state: dict[str, Any] = snapshot.restore() or {"epoch": 0, "seconds": 0.0, "losses": []}
+        if "weights" in state:
+            self._both.load_state_dict(state["weights"])
+            self._optimiser.load_state_dict(state["optimiser"])
+        stride = math.ceil(_RECORD_STEPS / math.ceil(len(self._inputs) / self._recipe.batch))
+        stored, losses = state["seconds"], state["losses"]
+        with progress("the paper's method, seconds", math.ceil(seconds)) as report:
+            while state["seconds"] < seconds and state["epoch"] != epochs and not _settled(losses):
+                started, loss = time.perf_counter(), self._epoch(state["epoch"])
+                state["epoch"] += 1
+                state["seconds"] += time.perf_counter() - started
+                if (state["epoch"] - 1) % stride == 0:
+                    losses.append(loss)
+                report(int(state["seconds"]), f"loss {loss:.2e}")
+                if watch:
+                    watch(self._result(losses), state["seconds"])
+                if state["seconds"] > stored + _SNAPSHOT_SECONDS:
+                    stored = state["seconds"]
+                    snapshot.store(
+                        state | {"weights": self._both.state_dict(), "optimiser": self._optimiser.state_dict()}
+                    )
+        result, body = self._result(losses), self._experiment.body
+        fields = self._experiment.displacement
+        gradients = (body.gradient(fields[group]) for group in body.groups(len(fields)))
+        result.law.coverage = laws.Coverage.around(
+            gradients, result.law.kinematics, self._recipe.form in ("hooke", "ogden")
+        )
+        return result
+
+    def _epoch(self, epoch: int) -> float:
+        order = torch.tensor(np.random.default_rng([self._seed, epoch]).permutation(len(self._inputs)))
+        total = 0.0
+        for cases in order.split(self._recipe.batch):
+            self._optimiser.zero_grad()
+            (loss := self.loss(cases)).backward()
+            self._optimiser.step()
+            total += loss.item() * len(cases) / len(order)
+        if not math.isfinite(total):
+            raise RuntimeError(f"the paper's method diverged in epoch {epoch + 1}")
+        return total
+
+    def _result(self, losses: list[float]) -> learn.PGNNIV:
+        return learn.PGNNIV(self._Y, learn.Fit(self._H.law() if isinstance(self._H, Parametric) else self._H), losses)
+
+
+def _settled(losses: list[float]) -> bool:
+    half = len(losses) // 2
+    return len(losses) >= _LEAST_RECORDS and min(losses[half:]) > (1 - _GAIN) * min(losses[:half])

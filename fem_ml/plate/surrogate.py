@@ -1,0 +1,56 @@
+"""A trained plate as a tool: fields for new loads, without DOLFINx."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fem_ml import paraview
+from fem_ml.batch_file import open_batch
+from fem_ml.laws import tensors
+from fem_ml.learn import Equilibrium
+from fem_ml.model_files import load
+from fem_ml.plate.data import load_patterns, stored_mesh
+
+
+class Surrogate:
+    """The Y and H that `train` left in a folder."""
+
+    def __init__(self, directory: str | Path) -> None:
+        with open_batch(Path(directory) / "data.h5") as file:
+            self.mesh = stored_mesh(file)
+        self.law, self.predictor = (load(Path(directory) / f"{name}.safetensors") for name in ("law", "predictor"))
+        self._patterns, self._body = load_patterns(self.mesh).reshape(14, -1, 2), Equilibrium(self.mesh, device="cpu")
+
+    @torch.no_grad()
+    def displacement(
+        self, normal: Any, shear: Any = 0.0, body_force: Any = 0.0, extrapolate: bool = False
+    ) -> np.ndarray:
+        """(..., n, 2) in metres. Loads far from the training's are refused, unless `extrapolate` is set.
+
+        `normal` and `shear` (..., 2, 3) are tractions in Pa at the start, middle and end of the right and
+        top edges: outwards, and along y and x. `body_force` (..., 2) is in N/m^3.
+        """
+        try:
+            parts = [np.asarray(normal, float), np.asarray(shear, float), np.asarray(body_force, float)[..., None]]
+            amounts = np.empty((*np.broadcast_shapes(*(part.shape[:-2] for part in parts)), 2, 7))
+            amounts[..., :3], amounts[..., 3:6], amounts[..., 6:] = parts
+        except ValueError as error:
+            raise ValueError("tractions must have shape (..., 2, 3), and body forces (..., 2)") from error
+        return self.predictor(amounts.reshape(*amounts.shape[:-2], 14), extrapolate, self._patterns).numpy()
+
+    @torch.no_grad()
+    def strain_and_stress(self, displacement: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(..., n, 2) -> two of (..., c, 2, 2), at the cells' centres."""
+        grad_u = self._body.gradient(torch.tensor(displacement).reshape(-1, *self.mesh.points.shape)).mean(2)
+        grad_u = grad_u.reshape(*displacement.shape[:-2], -1, 2, 2)
+        return tensors.strain(grad_u, self.law.kinematics).numpy(), self.law.stress(grad_u).numpy()
+
+    def write(self, displacement: np.ndarray, path: str | Path, overwrite: bool = False) -> Path:
+        """A .pvd series for ParaView, with displacement, strain and stress for each load case."""
+        frames = (
+            (case, {"displacement": u}, dict(zip(("strain", "stress"), self.strain_and_stress(u), strict=True)))
+            for case, u in enumerate(displacement.reshape(-1, *self.mesh.points.shape))
+        )
+        return paraview.write_series(path, self.mesh.points, self.mesh.cells, frames, overwrite)
