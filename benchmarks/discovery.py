@@ -106,11 +106,11 @@ def dvc(data, scratch):
     whole = read_specimen(folder / "specimen.toml").experiment
     rows = (folder / "steps.csv").read_text().splitlines(keepends=True)
     (folder / "steps.csv").write_text("".join(row for row in rows if "step3" not in row))
-    for law in ("network", "neo-hookean"):
-        found, seconds = timed(folder / "specimen.toml", scratch / law, law=law)
+    for name, law in (("network", "network"), ("neo-Hookean", laws.NeoHookean(1.0, 3.0))):
+        found, seconds = timed(folder / "specimen.toml", scratch / name, law=law)
         force, field = dolfinx_step(found.law, whole, 2)
         error = np.sqrt(np.mean((field - whole.displacement[2].cpu().numpy()) ** 2))
-        print(f"{law}: force {force:.0f} N of {whole.readings[2, 0]:.0f}, RMS error {error:.5f} mm, {seconds:.0f} s")
+        print(f"{name}: force {force:.0f} N of {whole.readings[2, 0]:.0f}, RMS error {error:.5f} mm, {seconds:.0f} s")
         print(found.report.summary.rows, flush=True)
 
 

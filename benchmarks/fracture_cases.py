@@ -1,4 +1,4 @@
-"""Cases with known answers. The tests run them small, and fracture_validation.py at full size."""
+"""Cases with known answers. The tests run them small, and fracture.py at full size."""
 
 import numpy as np
 
@@ -75,7 +75,7 @@ def elastic_field(cells=64):
     return places[nodes] * h, plate.displacement[:, j, i].T, solved.x.array.reshape(-1, 2)[nodes]
 
 
-def notched_tension(cells=266, duration=4e-5, split="spectral"):
+def notched_tension(cells, duration, split="spectral"):
     """Miehe's test: the top's displacement in mm and the force in kN, on a plate 1 mm thick."""
     material = Material(E=210e9, nu=0.3, density=7800, Gc=2700, length=15e-6, model="AT2", split=split)
     loading = Loading(velocity=7e-6 / duration, duration=duration, rise=0.1, clamped=True, damping=1e6)

@@ -36,7 +36,9 @@ def accuracy():
             seconds, numbers = time.perf_counter() - started, json.loads(Path(folder, "report.json").read_text())
         same, other = numbers["plug_back"].values()
         assert not same["failures"] and not other["failures"]
-        cells = [f"{numbers['held_out'][name]:.1e} ({paper:.1e})" for name, paper in numbers["published"].items()]
+        cells = [
+            f"{numbers['held_out'][name]:.1e} ({paper:.1e})" for name, paper in list(numbers["published"].items())[:3]
+        ]
         cells += [f"{numbers['held_out']['law']:.1e}", f"{same['displacement']:.1e}"]
         cells += [f"{other['displacement']:.1e} ({other['share_outside_data']:.1%})", f"{seconds:.0f}"]
         print(f"| {material} | {' | '.join(cells)} |", flush=True)

@@ -3,6 +3,7 @@
 import re
 import runpy
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -62,10 +63,32 @@ def test_generate_samples():
         assert len(peaks) == 200 and abs(peaks - file["centre"]).max() < 0.1
 
 
-@pytest.mark.parametrize("page", ["docs/laws.md", "docs/bridge.md", "docs/pgnniv.md", "docs/batches.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/laws.md", "docs/bridge.md", "docs/pgnniv.md", "docs/batches.md", "docs/fracture.md"]
+)
 def test_snippets(page):
     """A page's snippets run in order, as one script."""
     run_snippets(page, {"__name__": "page"})
+
+
+def test_dic_to_fenics_and_its_guide(monkeypatch):
+    """Both discover the same specimen, so the guide takes the demo's result."""
+    names = runpy.run_path(ROOT / "demos" / "dic_to_fenics.py", run_name="__main__")
+    assert names["force"] == pytest.approx(names["true_force"], rel=0.005)
+    formula = names["found"].formula
+    assert formula.terms == ["I1b - 3", "I2b - 3", "(I1b - 3)**2"] and names["found"].stress_unit == "MPa"
+    assert formula.coefficients.tolist() == pytest.approx([0.3, 0.05, 0.02], abs=0.005)
+    monkeypatch.setattr(fem_ml, "discover", lambda path, folder: Path(path).exists() and names["found"])
+    run_snippets("docs/discover.md", guide := {})
+    assert (guide["low"] <= guide["high"]).all() and guide["low"][0, 0] > 0
+
+
+def test_the_documented_case_is_the_default(tmp_path):
+    (tmp_path / "case.toml").write_text(
+        re.search(r"```toml\n(.*?)```", (ROOT / "docs/fracture.md").read_text(), re.DOTALL)[1]
+    )
+    default = fem_ml.fracture.Case()
+    assert fem_ml.fracture.Case.read("case.toml") == default.changed(material={"length": default.length})
 
 
 def test_the_readmes_two_lines():

@@ -45,7 +45,7 @@ def test_elastic_field_against_dolfinx():
 def test_miehes_curve_before_the_peak(outside_data):
     """The peak itself needs a finer grid, and is in the benchmark."""
     (pulls, forces), published = CASES["notched_tension"](134, 1e-5), np.loadtxt(outside_data / "miehe" / "tension.txt")
-    assert np.interp(published[4:13, 0], pulls, forces) == pytest.approx(published[4:13, 1], rel=0.03)
+    assert np.interp(published[4:13, 0], pulls, forces) == pytest.approx(published[4:13, 1], abs=0.01)
     assert forces[-1] < 0.05
 
 

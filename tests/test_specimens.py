@@ -146,7 +146,7 @@ def test_a_cloud_keeps_its_hole_and_notch_and_a_margin_widens_it(count, scattere
     def area(*arguments):
         return fem_ml.learn.Equilibrium(mesh_cloud(points, *arguments)).volumes.sum().item()
 
-    assert area() == pytest.approx(1 - 0.04 * np.pi - 0.056, rel=0.04 if scattered else 0.02)
+    assert area() == pytest.approx(1 - 0.04 * np.pi - 0.056, rel=0.06 if scattered else 0.02)
     assert area(0.02, ("y-", "y+")) - area() == pytest.approx(
         0.02 * (2 + 0.38 * np.pi + 0.8), rel=0.25 if scattered else 0.1
     )

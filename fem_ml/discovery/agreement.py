@@ -10,7 +10,9 @@ from fem_ml.discovery.sources import CurveSource, Source
 from fem_ml.learn.simulation import Simulator
 from fem_ml.specimens.grips import best_rotation
 
-_FORCE, _DRIFT, _CURVE = 0.05, 0.15, 0.9
+_FORCE, _DRIFT, _CURVE = 0.05, 0.12, 0.9
+# Beyond this drift, a mix-up that explains the fields any better is the likelier story.
+_SUSPICIOUS = 0.01
 _MIX_UPS = {"ux and uy look swapped": ([1, 0, 2], [1, 1, 1])} | {
     f"{axis} and u{axis} seem to point opposite ways": ([0, 1, 2], [-1 if other == axis else 1 for other in "xyz"])
     for axis in "xy"
@@ -54,8 +56,20 @@ class Agreement:
         return None
 
 
-def evident_cause(source: Source) -> str | None:
-    """What is wrong with the measurements whatever the law, if a linear body shows it."""
+def require_agreement(source: Source) -> None:
+    """Raise if the last simulation, with the most flexible law, does not explain the measurements."""
+    agreement = Agreement.of(source)
+    if (agreement.drift or 0) > _SUSPICIOUS and (cause := evident_cause(source, margin=1.0)):
+        raise ValueError(f"no elastic law explains {source.name}: {cause}")
+    if fault := agreement.fault():
+        raise ValueError(
+            f"no elastic law explains {source.name}: the best {fault}. The material may be plastic or viscous; "
+            "otherwise check the grips, the kinematics and which force belongs to which step"
+        )
+
+
+def evident_cause(source: Source, margin: float = 2.0) -> str | None:
+    """What is wrong with the measurements whatever the law, if a linear body shows it by this margin."""
     if isinstance(source, CurveSource):
         stretch, stress = source.curve.stretch, source.curve.stress
         return _hysteresis(stretch[:, None], stress[:, None])
@@ -69,7 +83,7 @@ def evident_cause(source: Source) -> str | None:
     readings = torch.einsum("gnd,snd->sg", experiment.gauges, stiffness.follow(fields)[1])
     work = (readings * experiment.readings).sum(0)
     for cause, (order, signs) in _MIX_UPS.items():
-        if imbalance(heaviest[:, order[:d]] * heaviest.new_tensor(signs[:d])) < imbalance(heaviest) / 2:
+        if imbalance(heaviest[:, order[:d]] * heaviest.new_tensor(signs[:d])) < imbalance(heaviest) / margin:
             return f"{cause}; check `columns` and `y_down`"
     sizeable = experiment.readings.norm(dim=0) > 0.2 * experiment.readings.norm(dim=0).max()
     opposed = sizeable & (work < -0.5 * readings.norm(dim=0) * experiment.readings.norm(dim=0))

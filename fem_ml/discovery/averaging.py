@@ -39,6 +39,8 @@ class Search:
     layers: list[np.ndarray]
     signed: bool = False
     most: int = 100
+    #: How many of `LEVELS` are allowed.
+    levels: int = len(LEVELS)
 
     def __post_init__(self) -> None:
         self.terms, self._scaled = len(self.prices), self.matrix * np.append(self.scale, 1)
@@ -61,7 +63,7 @@ class Search:
         support = nnls(self._scaled[:, : self.terms], -self._scaled[:, -1], maxiter=10_000)[0]
         chosen = [term for term in (-support).argsort()[: self.most].tolist() if support[term] > 0]
         for count in range(1, len(chosen) + 1):
-            for level in (0, 2):
+            for level in {0, min(2, self.levels - 1)}:
                 self._visit((frozenset(chosen[:count]), (level,) * len(self.layers)))
         expanded: set[Model] = set()
         for _ in range(_EXPANSIONS):
@@ -90,7 +92,7 @@ class Search:
         absent = set(range(self.terms)) - present
         yield from ((present ^ {term}, levels) for term in range(self.terms))
         yield from ((present ^ {old, new}, levels) for old in present for new in absent)
-        for level in range(len(LEVELS)):
+        for level in range(self.levels):
             yield present, (level,) * len(levels)
             yield from ((present, (*levels[:i], level, *levels[i + 1 :])) for i in range(len(levels)))
 

@@ -14,7 +14,8 @@ def caveats(found: Discovery, sources: Sequence[Source]) -> list[str]:
     vague = [
         name for name, (value, half) in found.intervals().items() if half > (10 if "angle" in name else abs(value))
     ]
-    notes = []
+    faults = zip(sources, (agreement.fault() for agreement in found.agreements), strict=True)
+    notes = [f"This form of law does not explain {source.name}: it {fault}." for source, fault in faults if fault]
     if settings == {"plane-strain"} and not modes:
         notes.append("Plane-strain data does not separate I1 from I2, so the law holds in plane strain only.")
     if settings == {"plane-stress"} and not law.incompressible:

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from fem_ml import laws
-from fem_ml.discovery.agreement import Agreement
+from fem_ml.discovery.agreement import require_agreement
 from fem_ml.discovery.classical import CLASSICAL, Start
 from fem_ml.discovery.estimator import Estimate, Estimator
 from fem_ml.discovery.networks import Networks
+from fem_ml.discovery.simplest import simplest
 from fem_ml.discovery.sources import Source
 from fem_ml.discovery.stability import unstable_share
 from fem_ml.laws import tensors
 from fem_ml.specimens import Specimen
 
 _FAMILIES = {"auto": None, "isotropic": 0, "one-fibre": 1, "two-fibres": 2}
-# A formula has at most this many terms, and each has to raise the log evidence by this much.
-_FORMULA_TERMS, _TERM_PRICE = 6, 4.0
 
 
 @dataclass
@@ -46,6 +45,8 @@ class Choice:
         if isinstance(self.law, laws.Law):
             return _covering(estimator.fit(self.law.to(estimator.device)), estimator), None
         estimate = self._network(estimator, specimens)
+        for source in estimator.sources:
+            require_agreement(source)
         network = estimate.law
         assert isinstance(network, laws.FormulaNetwork)
         if self.law in CLASSICAL:
@@ -53,26 +54,16 @@ class Choice:
                 estimator.fit(CLASSICAL[self.law](Start.of(network)).to(estimator.device)), estimator
             ), None
 
-        formula = _simplest(estimator, network)
+        formula = simplest(estimator, network)
         if self.law == "formula":
             estimate = estimator.fit(formula)
         elif _is_unstable(_covering(estimate, estimator).law, estimator):
             estimate = estimator.average(network, neurons=False)
-        if _is_unstable(_covering(estimate, estimator).law, estimator) and not any(
-            Agreement.of(source).fault() for source in estimator.sources
-        ):
+        if _is_unstable(_covering(estimate, estimator).law, estimator):
             raise ValueError(
                 "the law that fits best is unstable within the measured strains; is the material plastic or damaged?"
             )
         return estimate, formula
-
-    def failure(self, fault: str) -> str:
-        if self.law != "network":
-            return f"this form of law does not explain it: its best fit {fault}. Try the network"
-        return (
-            f"no elastic law explains it: the best {fault}. The material may be plastic or viscous; "
-            "otherwise check the grips, the kinematics and which force belongs to which step"
-        )
 
     def _network(self, estimator: Estimator, specimens: list[Specimen]) -> Estimate:
         families, has_curves = _FAMILIES[self.symmetry], any(specimen.curves for specimen in specimens)
@@ -105,15 +96,6 @@ class Choice:
         if estimate is not estimates[-1]:
             estimator.settle(estimate.law)
         return estimate
-
-
-def _simplest(estimator: Estimator, network: laws.FormulaNetwork) -> laws.Formula:
-    search = estimator.search(network, neurons=False, price=_TERM_PRICE, signed=True, most=_FORMULA_TERMS)[0]
-    model = search.best()
-    mean, chosen, count = search.posterior(model).mean, sorted(model[0]), len(network.terms)
-    fibres = network.get_parameter("fibres").cpu().numpy() + mean[count : count + network.fibres.numel()].reshape(-1, 3)
-    formula = laws.Formula([network.terms[k] for k in chosen], mean[chosen], fibres, network.incompressible)
-    return formula.to(estimator.device)
 
 
 def _covering(estimate: Estimate, estimator: Estimator) -> Estimate:

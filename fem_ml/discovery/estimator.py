@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from fem_ml import laws
-from fem_ml.discovery.averaging import Search
+from fem_ml.discovery.averaging import LEVELS, Search
 from fem_ml.discovery.noise import Weighted, ridge, weigh
 from fem_ml.discovery.sources import FieldSource, Source
 from fem_ml.discovery.stability import unstable_share
@@ -20,6 +20,8 @@ from fem_ml.learn.sensitivity import stress_sensitivity
 # The prior deviation of a fibre's turn in one step, in radians, and the strains that scales are taken at.
 _TURN, _SAMPLE = 0.3, 3000
 _RETRIES = 7
+# A real law lies in none of the subsets. On synthetic materials, 95% bands need to be this much wider to hold.
+_UNMODELLED = 1.2
 
 
 @dataclass
@@ -52,7 +54,7 @@ class Estimator:
         """Simulate all sources with this law."""
         for source in self.sources:
             if not source.run(law, persist=True):
-                raise ValueError("the law finds no equilibrium near the measured fields; check the grips")
+                raise ValueError(f"{source.name}: the law finds no equilibrium near the measurements; check the grips")
             source.accept()
 
     def allow_for_meshes(self, estimate: Estimate) -> None:
@@ -86,17 +88,27 @@ class Estimator:
     ) -> Estimate:
         """A formula's terms and a network's layers, in place, each as far as the evidence supports it."""
         self.settle(law)
+        levels = len(LEVELS) if neurons else 1
         for _ in range(iterations):
             start, (search, weighted) = _values(law), self.search(law, neurons)
-            posterior = search.average()
-            step = posterior.mean - start * _is_linear(law)
+            tolerated = self._instability(law)
+            # The neurons get as much freedom as leaves the law stable.
+            for allowed in range(levels, 0, -1):
+                levels, posterior = allowed, replace(search, levels=allowed).average()
+                step = posterior.mean - start * _is_linear(law)
+                place(law, start + step)
+                if (
+                    not any(posterior.mean[layer].any() for layer in search.layers)
+                    or self._instability(law) <= tolerated
+                ):
+                    break
             size = np.square(weighted.matrix[:, :-1] @ step).sum()
             steps = [step / 2**k for k in range(_RETRIES)]
             # A simpler model may fit a little worse.
             slack = max(0, weighted.predicted(step) - weighted.predicted(0 * step)) + 3
             if self._try(law, start, steps, weighted, slack) is None or size < tolerance or self._gain < tolerance / 3:
                 break
-        return Estimate(law, posterior.covariance, weighted)
+        return Estimate(law, _UNMODELLED**2 * posterior.covariance, weighted)
 
     def search(
         self, law: laws.Formula, neurons: bool = True, price: float = 1.5, **options: Any
@@ -133,20 +145,17 @@ class Estimator:
             scale[fibres] = _TURN
         return scale
 
+    def _instability(self, law: laws.Law) -> float:
+        return max(unstable_share(source.view(law), sampled(source)) for source in self.sources)
+
     def _try(
         self, law: laws.Law, start: np.ndarray, steps: list[np.ndarray], weighted: Weighted, slack: float
     ) -> int | None:
         """Take the first of the steps that lowers the misfit, and return its index."""
-        before, strains = weighted.predicted(0 * start), [sampled(source) for source in self.sources]
-
-        def instability() -> float:
-            return max(unstable_share(s.view(law), grad_u) for s, grad_u in zip(self.sources, strains, strict=True))
-
-        # Newton's method would spend long on an unstable law, only to fail.
-        tolerated = max(0.01, instability())
+        before = weighted.predicted(0 * start)
         for index, step in enumerate(steps):
             place(law, start + step)
-            if instability() <= tolerated and all(source.run(law) for source in self.sources):
+            if all(source.run(law) for source in self.sources):
                 misfit = weighted.misfit([errors for source in self.sources for errors in source.errors()])
                 if misfit < before + slack:
                     for source in self.sources:

@@ -1,6 +1,7 @@
 """Noise levels, found from what a flexible fit leaves over, and the least-squares problem that they weight."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -46,6 +47,10 @@ def weigh(groups: list[Rows], spread: np.ndarray) -> Weighted:
     deviations, redundancies = [_TYPICAL * rows.size for rows in groups], [1.0] * len(groups)
     for _ in range(_ITERATIONS):
         variances = [s * s * r + rows.systematic for s, r, rows in zip(deviations, redundancies, groups, strict=True)]
+        shares = [variance / rows.size**2 for variance, rows in zip(variances, groups, strict=True) if rows.pooled]
+        variances = [
+            fmean(shares) * rows.size**2 if rows.pooled else v for v, rows in zip(variances, groups, strict=True)
+        ]
         whiteners = [_whitener(rows, variances[i], variances[i - 1]) for i, rows in enumerate(groups)]
         blocks = [np.dot(whitener, rows.matrix) for whitener, rows in zip(whiteners, groups, strict=True)]
         weighted = Weighted(
@@ -56,8 +61,11 @@ def weigh(groups: list[Rows], spread: np.ndarray) -> Weighted:
             freedom, point = rows.count - np.square(block[:, :-1] @ root).sum(), np.append(step, 1)
             # Through the whitened rows, so that noise which a load cell inherits is not counted twice.
             squares = np.square(block @ point).sum() * variances[i]
-            few = rows.count < _FEW
-            variance = (squares + few * (_TYPICAL * rows.size) ** 2) / (max(freedom, 0) + few)
+            few, typical = rows.count < _FEW, _TYPICAL
+            if rows.inherited is not None and redundancies[i - 1] > 1:
+                # A model that misses the field cannot be much better at the forces, however closely it bends to them.
+                typical = max(typical, deviations[i - 1] / groups[i - 1].size / 2)
+            variance = (squares + few * (typical * rows.size) ** 2) / (max(freedom, 0) + few)
             deviations[i] = max(variance**0.5, _FLOOR * rows.size)
             redundancies[i] = max([1.0, *(_redundancy(patches @ point / deviations[i]) for patches in rows.patches)])
     return weighted

@@ -46,18 +46,12 @@ def discover(
     sources, pascals = _sources(measured)
     for source in sources:
         if cause := evident_cause(source):
-            raise ValueError(f"{source.name}: no elastic law explains it: {cause}")
+            raise ValueError(f"no elastic law explains {source.name}: {cause}")
     with progress("Gauss-Newton steps", None) as report:
         steps = iter(range(1, 10**6))
         estimator = Estimator(sources, lambda note: report(next(steps), note))
-        try:
-            estimate, formula = choice.fit(estimator, measured)
-        except ValueError as error:
-            raise ValueError(f"{', '.join(str(specimen.path) for specimen in measured)}: {error}") from error
+        estimate, formula = choice.fit(estimator, measured)
     agreements = [Agreement.of(source) for source in sources]
-    for source, agreement in zip(sources, agreements, strict=True):
-        if fault := agreement.fault():
-            raise ValueError(f"{source.name}: {choice.failure(fault)}")
 
     found = Discovery(
         _claimed(estimate.law.cpu(), measured),

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from fem_ml import laws
 from fem_ml.discovery.estimator import sampled
 from fem_ml.discovery.result import Discovery
+from fem_ml.discovery.simplest import distance
 from fem_ml.discovery.sources import CurveSource, FieldSource, Source
 from fem_ml.laws import tensors
 from fem_ml.report import Report, Section, Table, figures
@@ -30,7 +30,7 @@ def write(directory: Path, found: Discovery, sources: Sequence[Source]) -> Repor
         "stress_unit": unit,
         "parameters": {name: {"value": value, "half_width_95": half} for name, (value, half) in intervals.items()},
         "formula": found.formula and found.formula.expression(),
-        "formula_error": _formula_error(found, sources),
+        "formula_error": found.formula and distance(found.formula, found.estimate.law, sources),
         "sources": [{"name": s.name} | asdict(a) for s, a in zip(sources, found.agreements, strict=True)],
         "notes": found.notes,
     }
@@ -75,14 +75,6 @@ def write(directory: Path, found: Discovery, sources: Sequence[Source]) -> Repor
     if found.notes:
         sections.insert(0, Section("What the data leaves open", " ".join(found.notes)))
     return Report.write(directory, "A discovered law", numbers, Table(["quantity", "value"], rows), sections)
-
-
-def _formula_error(found: Discovery, sources: Sequence[Source]) -> float | None:
-    if found.formula is None:
-        return None
-    both: list[laws.Law] = [found.formula, found.estimate.law]
-    formula, law = (torch.cat([s.view(one).stress(sampled(s).cpu()).flatten() for s in sources]) for one in both)
-    return ((formula - law).norm() / law.norm()).item()
 
 
 def _covered(gradients: list[torch.Tensor]) -> Figure:

@@ -36,6 +36,8 @@ class Rows:
     inherited: np.ndarray | None = None
     #: The sum of squares of systematic errors, which might look like any change of the law.
     systematic: float = 0.0
+    #: Curves share one relative noise level, or a rigid law would be fitted to one of them and not the rest.
+    pooled: bool = False
 
 
 class FieldSource:
@@ -158,7 +160,7 @@ class CurveSource:
         rows = np.column_stack([slopes.cpu().numpy(), *self.errors()])
         runs = np.array_split(rows, min(_PATCHES[0], len(rows)))
         patches = np.array([run.sum(0) / len(run) ** 0.5 for run in runs])
-        return [Rows(rows, len(rows), float(abs(self.curve.stress).max()), [patches])]
+        return [Rows(rows, len(rows), float(abs(self.curve.stress).max()), [patches], pooled=True)]
 
 
 Source = FieldSource | CurveSource

@@ -125,7 +125,12 @@ class _Grid:
         if sizes != [1, 1, 1] and (len(sizes) > 1 or sizes[0] not in _COMPONENTS):
             raise ValueError(f"{frame.path}: stress must be a tensor or three scalars, and has {sizes} components")
         values, order = fields[0].values, _COMPONENTS[sum(sizes)]
-        if sizes == [4] and np.allclose(values[:, 1], values[:, 2], 0, 1e-4 * abs(values).max()):
+        # A 2 x 2 tensor row by row, which DOLFINx follows with five zeros.
+        if (
+            sizes in ([4], [9])
+            and not values[:, 4:].any()
+            and np.allclose(values[:, 1], values[:, 2], 0, 1e-4 * abs(values).max())
+        ):
             order = [0, 3, 1]
         yy = fields[1].values if len(fields) > 1 else values[:, order[1]]
         return np.concatenate([self._sampled(field)[0] for field in fields])[order], float(yy.max())

@@ -103,7 +103,9 @@ class Resimulation:
         total = 0.0
         for case, (field, _) in enumerate(self._mesh_errors):
             mode, seen = self._observe(case, torch.stack([field, self._states[case].displacement], -1)).T
-            total += ((mode @ (seen - self._measured(case))) ** 2 / (mode @ mode + 1e-300)).item()
+            amount = mode @ (self._measured(case) - seen) / (mode @ mode + 1e-300)
+            # All of the error is up to twice what one refinement removes. More than that is not the mesh's.
+            total += (amount.clamp(0, 2) ** 2 * mode @ mode).item()
         return total
 
     def unknowns(self, case: int) -> np.ndarray:

@@ -27,7 +27,7 @@ def read_grid(path: Path, root: Element, grid: Element) -> Any:
 
     try:
         topology, geometry = ([*grid.iter(tag), *root.iter(tag)][0] for tag in ("Topology", "Geometry"))
-        kind = topology.get("TopologyType") or topology.get("Type", "")
+        kind = topology.get("TopologyType") or topology.get("Type") or ""
         if (corners := _CORNERS.get(kind.lower()[:3])) is None:
             raise ValueError(f"its cells are of type {kind}, and not triangles or quadrilaterals")
         points, cells = _values(path, geometry), _values(path, topology)[:, :corners].astype(np.int64)

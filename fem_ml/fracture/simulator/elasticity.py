@@ -6,8 +6,10 @@ The loops run along rows in single precision, so that they compile to vector ins
 import numpy as np
 from numba import float32, njit
 
-kernel = njit(cache=True, fastmath=True, error_model="numpy")
-inlined = njit(fastmath=True, error_model="numpy", inline="always")
+# No flag here lets the compiler change a rounding, so runs are the same whatever it inlines, on any processor.
+_FLAGS = {"nnan", "ninf", "nsz"}
+kernel = njit(cache=True, fastmath=_FLAGS, error_model="numpy")
+inlined = njit(fastmath=_FLAGS, error_model="numpy", inline="always")
 ZERO, HALF, ONE, TWO, TINY = (np.float32(value) for value in (0, 0.5, 1, 2, 1e-12))
 #: Lame's constants, the stiffness of the hourglass modes, and whether the split is spectral.
 Moduli = tuple[float32, float32, float32, bool]
