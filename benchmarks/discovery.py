@@ -141,10 +141,8 @@ def large(data, scratch):
     )
     path.write_text(path.read_text().replace('mesh = "strip.msh"', "margin = 0.53\nincompressible = true"))
     found, seconds = timed(path, scratch / "out")
-    points, peak = (
-        len((scratch / "B0001.csv").read_text().splitlines()) - 1,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-    )
+    points = len((scratch / "B0001.csv").read_text().splitlines()) - 1
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"{points} points: {seconds:.0f} s, peak {peak / 1e6:.2f} GB, W = {found.formula.expression()}")
 
 

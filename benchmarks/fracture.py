@@ -104,9 +104,7 @@ def coarsening(plates=100):
         ]
         counts = np.array([coarse.crack_count - fine.crack_count for coarse, fine in pairs])
         times = 1e3 * np.array([coarse.survival - fine.survival for coarse, fine in pairs])
-        print(
-            f"| {name} | {abs(counts).mean():.2f} | {counts.mean():+.2f} | {abs(times).mean():.3f} | {times.mean():+.3f} |"
-        )
+        print(f"| {name} | " + "".join(f"{abs(e).mean():.3f} | {e.mean():+.3f} | " for e in (counts, times)))
 
 
 def speed():

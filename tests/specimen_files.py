@@ -50,8 +50,8 @@ ENERGIES = {
 }
 
 
-def block(stress, n=12):
-    return measure(stress, n=n, pulls=(0.1, 0.2, 0.3, 0.4))
+def block(stress, n=12, pulls=(0.1, 0.2, 0.3, 0.4)):
+    return measure(stress, n=n, pulls=pulls)
 
 
 def write_specimen(folder, experiment, rng=None, noise=0.0, force_noise=0.0):

@@ -63,10 +63,8 @@ def test_mixed_form_with_a_field():
     W = fem.functionspace(mesh, basix.ufl.mixed_element(elements))
     w, law = fem.Function(W), laws.Ogden([1.0, 0.1], [2.0, 5.0])
     (u, p), (v, q) = ufl.split(w), ufl.TestFunctions(W)
-    F, P = (
-        ufl.Identity(2) + grad(u),
-        fem_ml.stress(law, u, alpha=ufl.as_vector([2, 5 + ufl.SpatialCoordinate(mesh)[0]])),
-    )
+    F = ufl.Identity(2) + grad(u)
+    P = fem_ml.stress(law, u, alpha=ufl.as_vector([2, 5 + ufl.SpatialCoordinate(mesh)[0]]))
     residual = (inner(P - p * ufl.cofac(F), grad(v)) + 0.1 * v[1] + (1 - ufl.det(F)) * q) * ufl.dx(degree=4)
     problem = bridged(residual, w, [hold(W.sub(0), 0, 0.0, 0.0, component) for component in range(2)])
     assert_gradient(law, problem, lambda: problem.solve_differentiable().integral((u[1] + p**2) * ufl.dx))

@@ -3,16 +3,19 @@
 import json
 import runpy
 import sys
+from dataclasses import replace
 
 import meshio
 import numpy as np
 import pytest
 import torch
 import ufl
+from dolfinx import fem
+from mpi4py import MPI
 from programs import ROOT, fem_ml_command
 from specimen_files import ENERGIES, block, fibre, twins, write_specimen
 from test_learning import measure, stress_error
-from twins import neo_hookean
+from twins import displacement, hold, neo_hookean, unit_mesh
 
 import fem_ml
 from fem_ml import laws
@@ -25,7 +28,8 @@ TRUTH = laws.NeoHookean(1.0, 4.0)
 
 @pytest.fixture(scope="module")
 def experiment():
-    return block(neo_hookean)
+    """Its first step is the unloaded one, as in most exports."""
+    return block(neo_hookean, pulls=(0.0, 0.1, 0.2, 0.3))
 
 
 @pytest.fixture
@@ -59,7 +63,9 @@ def test_discover_and_use_the_law_in_a_script(specimen, experiment, monkeypatch)
         F = ufl.variable(ufl.Identity(2) + grad_u)
         return ufl.diff(runpy.run_path(folder / "formula.py")["energy"](F), F)
 
-    assert torch.allclose(block(printed).readings, experiment.readings, rtol=1e-4)
+    assert torch.allclose(
+        block(printed, pulls=(0.0, 0.1, 0.2, 0.3)).readings, experiment.readings, rtol=1e-4, atol=1e-9
+    )
 
     # The demo stretches both ways, which a tensile test does not cover.
     monkeypatch.setattr(sys, "argv", ["demo", str(folder / "law.safetensors")])
@@ -108,10 +114,8 @@ def test_a_cloud_in_pixels_with_lost_points_a_turned_camera_and_kilonewtons(tmp_
     def as_dice(rows):
         angle, points = rng.normal(0, 0.01), rows[:, :2]
         turned = (points + rows[:, 2:]) @ [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
-        pixels, lost = (
-            500 * np.hstack([points, turned + rng.normal(0, 0.05, 2) - points]) * [1, -1, 1, -1],
-            rng.random(len(rows)) < 0.1,
-        )
+        pixels = 500 * np.hstack([points, turned + rng.normal(0, 0.05, 2) - points]) * [1, -1, 1, -1]
+        lost = rng.random(len(rows)) < 0.1
         pixels[lost, 2:] = 0
         pixels[np.flatnonzero(~lost)[0], 2] += 900
         return np.column_stack([pixels, 0.01 - lost])[20:]
@@ -150,7 +154,7 @@ def test_a_compressible_sheet_and_a_second_specimen(specimen, experiment, tmp_pa
 
 
 def test_curves_in_two_units(tmp_path):
-    stretch, entries = np.linspace(1.1, 3, 12), []
+    stretch, entries = np.linspace(0.7, 3, 12), []
     for mode, lateral, unit in (("uniaxial", -0.5, 1), ("equibiaxial", 1, 1000)):
         stress = 2 * (stretch - stretch ** (-3 - 2 * lateral)) * (0.4 + 0.1 * stretch ** (2 * lateral)) * unit
         header = f"Strain (%),Stress [{'MPa' if unit == 1 else 'kPa'}]"
@@ -207,7 +211,7 @@ def test_instability_is_detected():
         ("steps.csv", "pull", "push", "steps.csv has no column"),
         ("steps.csv", "pull", "pull [kg]", "'kg' is not a unit of force"),
         ("steps.csv", ".csv,", ".csv,-", "check the sign of '<b>.pull'"),
-        ("steps.csv", "0.csv", "2.csv", "plastic, viscous or damaged"),
+        ("steps.csv", "1.csv", "3.csv", "plastic, viscous or damaged"),
         ("mesh.vtu", "</Cells>", "", "mesh.vtu: it is not a complete VTU file"),
     ],
 )
@@ -225,3 +229,28 @@ def test_rows_and_mesh_files_are_matched_to_nodes(specimen, experiment):
     )
     edit(specimen.parent / "steps.csv", "2.csv", "2.vtu")
     assert torch.equal(read_specimen(specimen).experiment.displacement.cpu(), experiment.displacement)
+
+
+@pytest.mark.parametrize("pulls", [(0.002, 0.004, 0.008, 0.016), (0.002, 0.004, 0.008, 0.006)])
+def test_a_plastic_specimen_is_refused(pulls, experiment, tmp_path):
+    domain = unit_mesh("triangle", 12, MPI.COMM_SELF)
+    (u, v), pull = displacement(domain), fem.Constant(domain, np.zeros(2))
+    bcs = [hold(u.function_space, 0, 0.0), hold(u.function_space, 0, 1.0, pull)]
+    stress = fem_ml.stress(laws.J2Plasticity(200.0, 0.3, 0.5, hardening=5.0), u)
+    problem, fields, forces = fem_ml.NonlinearProblem(ufl.inner(stress, ufl.grad(v)) * ufl.dx(degree=1), u, bcs), [], []
+    for amount in pulls:
+        problem.ramp(pull, [amount, amount / 2], start=pull.value.copy())
+        fields.append(u.x.array.reshape(-1, 2).copy())
+        forces.append([problem.reaction(bcs[1])[0]])
+    plastic = replace(experiment, displacement=torch.tensor(np.array(fields)), readings=torch.tensor(forces).double())
+    with pytest.raises(ValueError, match="plastic"):
+        fem_ml.discover(write_specimen(tmp_path, plastic, noise=2e-6), symmetry="isotropic")
+
+
+def test_a_ragged_cloud_is_held_along_its_whole_side(specimen):
+    def shaken(rows):
+        return rows + np.pad(0.01 * np.sin(50 * rows[:, 1::-1]), ((0, 0), (0, 2)))
+
+    rewrite_fields(specimen, shaken)
+    edit(specimen, 'mesh = "mesh.vtu"', "")
+    assert read_specimen(specimen).experiment.gauges.sum() == 13

@@ -94,7 +94,7 @@ def test_a_stored_run_is_the_simulated_one(tmp_path):
 def test_an_export_imports_as_it_was_and_animates(runs, tmp_path):
     run = fracture.open(runs)[1]
     assert fem_ml_command("fracture", "export", runs, "--run", 1, "-o", tmp_path / "run.pvd").returncode == 0
-    options = "--stress", "Stress", "--cells", 8, "--coarsening", 1, "-o", tmp_path / "back.h5"
+    options = "--cells", 8, "--coarsening", 1, "-o", tmp_path / "back.h5"
     assert fem_ml_command("fracture", "import", tmp_path / "run.pvd", *options).returncode == 0
     (back,) = fracture.open(tmp_path / "back.h5")
     assert np.array_equal(back.damage, run.damage) and back.times == pytest.approx(run.times)

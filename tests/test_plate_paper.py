@@ -30,7 +30,7 @@ def linear(tmp_path_factory):
 
 def test_finite_differences_are_exact_on_quadratics():
     grid = Grid(mesh := paper_mesh())
-    x, y = torch.tensor(100 * mesh.points)[grid.nodes][None].unbind(-1)
+    x, y = torch.tensor(1000 * mesh.points)[grid.nodes][None].unbind(-1)
     middle_x, middle_y = ((c[:, 1:, 1:] + c[:, :-1, :-1]) / 2 for c in (x, y))
     strain = grid.strain(torch.stack([x * y, y**2 + 3 * x], -1), finite=False)
     assert torch.allclose(strain, torch.stack([middle_y, 2 * middle_y, (middle_x + 3) / 2], -1))
@@ -45,7 +45,7 @@ def test_finite_differences_are_exact_on_quadratics():
 def test_the_true_solution_balances_the_papers_boundary_term(name):
     material, grid = MATERIALS[name], Grid(mesh := paper_mesh())
     tractions = np.array([[0.3] * 3, [0.7] * 3])
-    field = 100 * torch.tensor(ReferenceSolver(Plate(mesh), material).solve(tractions))[None, grid.nodes]
+    field = 1000 * torch.tensor(ReferenceSolver(Plate(mesh), material).solve(tractions))[None, grid.nodes]
     law = laws.Linear(1000.0, 0.3).plane_stress() if name == "linear" else material.true_law()
     stress = Parametric(law)(grid.strain(field, name == "ogden"))
     assert torch.allclose(grid.boundary_tractions(stress), grid.applied_tractions(tractions[None]), atol=1e-3)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fem_ml.discovery.sources import CurveSource, Source
+from fem_ml.laws import tensors
 from fem_ml.learn.simulation import Simulator
 from fem_ml.specimens.grips import best_rotation
 
@@ -51,16 +52,21 @@ class Agreement:
     def fault(self) -> str | None:
         if self.drift is None:
             return f"has R² = {self.r_squared:.2f}" if self.r_squared is not None and self.r_squared < _CURVE else None
-        if self.force_error > _FORCE or self.drift > _DRIFT:
+        if self.force_error > _FORCE + self.drift / 2 or self.drift > _DRIFT:
             return f"misses the forces by {self.force_error:.1%}, and the fields by {self.drift:.1%} beyond their noise"
         return None
 
 
-def require_agreement(source: Source) -> None:
-    """Raise if the last simulation, with the most flexible law, does not explain the measurements."""
+def require_agreement(source: Source, exact: bool) -> None:
+    """Raise unless the last simulation, with the most flexible law, explains the data. `exact`: to within noise."""
     agreement = Agreement.of(source)
-    if (agreement.drift or 0) > _SUSPICIOUS and (cause := evident_cause(source, margin=1.0)):
+    doubtful = max(agreement.drift or 0, agreement.force_error / 3) > _SUSPICIOUS
+    if doubtful and (cause := evident_cause(source, margin=1.0) or _hysteresis(source)):
         raise ValueError(f"no elastic law explains {source.name}: {cause}")
+    if not exact and yields(source):
+        raise ValueError(
+            f"no elastic law explains {source.name}: it yields at small strains, as a plastic material does"
+        )
     if fault := agreement.fault():
         raise ValueError(
             f"no elastic law explains {source.name}: the best {fault}. The material may be plastic or viscous; "
@@ -71,8 +77,7 @@ def require_agreement(source: Source) -> None:
 def evident_cause(source: Source, margin: float = 2.0) -> str | None:
     """What is wrong with the measurements whatever the law, if a linear body shows it by this margin."""
     if isinstance(source, CurveSource):
-        stretch, stress = source.curve.stretch, source.curve.stress
-        return _hysteresis(stretch[:, None], stress[:, None])
+        return None
     experiment = source.experiment
     stiffness, fields = Simulator(experiment).linear(), experiment.displacement
     heaviest, d = fields[fields.std(1).norm(dim=1).argmax()], fields.shape[-1]
@@ -90,16 +95,31 @@ def evident_cause(source: Source, margin: float = 2.0) -> str | None:
     if opposed.any():
         names = ", ".join(repr(name) for name, wrong in zip(source.specimen.gauge_names, opposed, strict=True) if wrong)
         return f"the forces act against the displacements; check the sign of {names}, the force of grip on specimen"
-    return _hysteresis(readings.cpu().numpy(), experiment.readings.cpu().numpy())
+    return None
 
 
-def _hysteresis(motions: np.ndarray, forces: np.ndarray) -> str | None:
+def yields(source: Source) -> bool:
+    """Whether a specimen loses half of its stiffness at strains that are too small for its shape to matter."""
+    if isinstance(source, CurveSource):
+        return False
+    strains = tensors.strain(source.gradients(), "finite").flatten(1).norm(dim=1).view(len(source.forces), -1)
+    sizes, loads = strains.mean(1).cpu().numpy(), np.linalg.norm(source.forces, axis=1)
+    early = np.flatnonzero(loads > 0.2 * loads.max())
+    stiffness = loads[early] / sizes[early].clip(1e-300)
+    return bool(sizes.max() < 0.15 and stiffness[sizes[early].argmax()] < stiffness.max() / 2)
+
+
+def _hysteresis(source: Source) -> str | None:
     """An elastic body that is deformed less, or as much, does not carry much more."""
+    if isinstance(source, CurveSource):
+        motions, forces = source.curve.stretch[:, None] - 1, source.curve.stress[:, None]
+    else:
+        motions, forces = source.replay.readings.cpu().numpy(), source.experiment.readings.cpu().numpy()
     sizes, loads = (
         np.linalg.norm(values, axis=1) / np.linalg.norm(values, axis=1).max() for values in (motions, forces)
     )
     aligned = motions @ motions.T > 0.95 * np.outer(*2 * [np.linalg.norm(motions, axis=1)])
-    if (aligned & (sizes[:, None] > sizes - 0.005) & (loads[:, None] < loads - 0.15)).any():
+    if (aligned & (sizes[:, None] > sizes - 0.005) & (loads[:, None] < loads - 0.1)).any():
         return (
             "a step with more deformation carries less force than another, as in a plastic, viscous or damaged material"
         )

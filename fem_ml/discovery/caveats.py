@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from fem_ml import laws
+from fem_ml.discovery.agreement import yields
+from fem_ml.discovery.estimator import sampled
 from fem_ml.discovery.result import Discovery
 from fem_ml.discovery.sources import CurveSource, FieldSource, Source
 
@@ -36,6 +38,12 @@ def caveats(found: Discovery, sources: Sequence[Source]) -> list[str]:
             f"The errors are correlated, as after smoothing or where the model falls short: {redundancy:.0f} values "
             "count as one. The bands allow for that roughly, and not for a bias that all values share."
         )
+    if outside := max((source.view(law).reach(sampled(source)) > 1).double().mean().item() for source in sources):
+        notes.append(
+            f"The law would be unstable at the outermost {outside:.1%} of the strains, and claims only the rest."
+        )
+    if any(map(yields, sources)):
+        notes.append("The material softens as a plastic one would. Only an unloading step can show that it is elastic.")
     if vague:
         notes.append(f"The data does not determine {', '.join(vague)}.")
     if not isinstance(law, laws.FormulaNetwork):

@@ -1,18 +1,16 @@
 """Fitting the kind of law that the user asked for, with the symmetry and compressibility that the data shows."""
 
+import copy
 from dataclasses import dataclass
-
-import numpy as np
 
 from fem_ml import laws
 from fem_ml.discovery.agreement import require_agreement
+from fem_ml.discovery.claims import cover, cover_stably
 from fem_ml.discovery.classical import CLASSICAL, Start
 from fem_ml.discovery.estimator import Estimate, Estimator
 from fem_ml.discovery.networks import Networks
+from fem_ml.discovery.parameters import material
 from fem_ml.discovery.simplest import simplest
-from fem_ml.discovery.sources import Source
-from fem_ml.discovery.stability import unstable_share
-from fem_ml.laws import tensors
 from fem_ml.specimens import Specimen
 
 _FAMILIES = {"auto": None, "isotropic": 0, "one-fibre": 1, "two-fibres": 2}
@@ -30,39 +28,39 @@ class Choice:
             raise ValueError(f"there is no law {self.law!r}; choose from {', '.join(names)}")
         if self.symmetry not in _FAMILIES:
             raise ValueError(f"there is no symmetry {self.symmetry!r}; choose from {', '.join(_FAMILIES)}")
-        self.law = (
-            self.law.lower()
-            if isinstance(self.law, str)
-            else self.law.law
-            if isinstance(self.law, laws.Sheet)
-            else self.law
-        )
+        self.law = self.law.lower() if isinstance(self.law, str) else material(self.law)
         if isinstance(self.law, laws.Law) and self.law.initial_state():
             raise ValueError("a law with history needs the load path: fit it with problem.solve_differentiable")
 
     def fit(self, estimator: Estimator, specimens: list[Specimen]) -> tuple[Estimate, laws.Formula | None]:
         """The estimate and the simplest formula. The sources are left as simulated with the estimate's law."""
-        if isinstance(self.law, laws.Law):
-            return _covering(estimator.fit(self.law.to(estimator.device)), estimator), None
-        estimate = self._network(estimator, specimens)
-        for source in estimator.sources:
-            require_agreement(source)
-        network = estimate.law
-        assert isinstance(network, laws.FormulaNetwork)
-        if self.law in CLASSICAL:
-            return _covering(
-                estimator.fit(CLASSICAL[self.law](Start.of(network)).to(estimator.device)), estimator
-            ), None
+        sources, start = estimator.sources, self.law
+        if isinstance(start, str):
+            estimate = self._network(estimator, specimens)
+            for source in sources:
+                require_agreement(source, estimate.weighted.explained())
+            network = estimate.law
+            assert isinstance(network, laws.FormulaNetwork)
+            if start not in CLASSICAL:
+                return self._stable(estimator, estimate, network)
+            start = CLASSICAL[start](Start.of(network))
+        estimate = estimator.fit(start.to(estimator.device))
+        cover(estimate.law, sources)
+        return estimate, None
 
+    def _stable(
+        self, estimator: Estimator, estimate: Estimate, network: laws.FormulaNetwork
+    ) -> tuple[Estimate, laws.Formula]:
         formula = simplest(estimator, network)
         if self.law == "formula":
             estimate = estimator.fit(formula)
-        elif _is_unstable(_covering(estimate, estimator).law, estimator):
+        elif not cover_stably(network, estimator.sources):
             estimate = estimator.average(network, neurons=False)
-        if _is_unstable(_covering(estimate, estimator).law, estimator):
+        if not cover_stably(estimate.law, estimator.sources):
             raise ValueError(
-                "the law that fits best is unstable within the measured strains; is the material plastic or damaged?"
+                "the best law is unstable within the measured strains; is the material plastic or damaged?"
             )
+        formula.coverage = copy.deepcopy(estimate.law.coverage)
         return estimate, formula
 
     def _network(self, estimator: Estimator, specimens: list[Specimen]) -> Estimate:
@@ -75,6 +73,8 @@ class Choice:
             families = 0
         said = {s.description.incompressible for s in specimens} - {None} | ({True} if has_curves else set())
         sheets = all(specimen.setting == "plane-stress" for specimen in specimens)
+        if has_curves and self.law == "linear":
+            raise ValueError("test curves are fitted at finite strain; choose another law")
         if len(said) > 1:
             raise ValueError("the specimens disagree on whether the material is incompressible")
         if True in said and not sheets:
@@ -88,35 +88,10 @@ class Choice:
             if estimates[-1].weighted.explained():
                 break
         # Compressibility has to halve what is not white noise in the misfit.
-        estimate = (
-            estimates[-1] if estimates[-1].weighted.spread() < estimates[0].weighted.spread() / 2 else estimates[0]
-        )
+        first, last = estimates[0], estimates[-1]
+        estimate = last if last.weighted.spread() < first.weighted.spread() / 2 else first
         if self.law == "holzapfel" and not len(estimate.law.get_parameter("fibres")):
             raise ValueError("the data shows no fibres; to fit them all the same, give the symmetry")
-        if estimate is not estimates[-1]:
+        if estimate is not last:
             estimator.settle(estimate.law)
         return estimate
-
-
-def _covering(estimate: Estimate, estimator: Estimator) -> Estimate:
-    """Record the strains of the last simulation, in the plane if they are all of one 2D kind."""
-    law, sources = estimate.law, estimator.sources
-    isotropic = (
-        not len(getattr(law, "fibres", ()))
-        and isinstance(law, laws.InvariantLaw | laws.Ogden)
-        and getattr(law, "isotropic", True)
-    )
-    planar = all(source.view(law) is law and source.gradients().shape[-1] == 2 for source in sources)
-
-    def strains(source: Source) -> list:
-        seen, batches = source.view(law), source.gradients().to(estimator.device).split(20_000)
-        return [
-            seen.completed(b) if isinstance(seen, laws.Sheet) else b if planar else tensors.padded(b) for b in batches
-        ]
-
-    law.coverage = laws.Coverage.around((b for source in sources for b in strains(source)), law.kinematics, isotropic)
-    return estimate
-
-
-def _is_unstable(law: laws.Law, estimator: Estimator) -> bool:
-    return bool(np.any([unstable_share(source.view(law), source.gradients()) for source in estimator.sources]))

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from fem_ml import laws
 from fem_ml.discovery.averaging import LEVELS, Search
 from fem_ml.discovery.noise import Weighted, ridge, weigh
+from fem_ml.discovery.parameters import place, positions, stress_slopes, values
 from fem_ml.discovery.sources import FieldSource, Source
 from fem_ml.discovery.stability import unstable_share
-from fem_ml.learn.sensitivity import stress_sensitivity
 
 # The prior deviation of a fibre's turn in one step, in radians, and the strains that scales are taken at.
 _TURN, _SAMPLE = 0.3, 3000
-_RETRIES = 7
+# A step of less than this many noise variances is the last.
+_ITERATIONS, _RETRIES, _CONVERGED = 60, 7, 0.3
 # A real law lies in none of the subsets. On synthetic materials, 95% bands need to be this much wider to hold.
 _UNMODELLED = 1.2
 
@@ -35,13 +35,8 @@ class Estimate:
     @torch.no_grad()
     def deviation(self, seen: laws.Law, grad_u: Tensor) -> Tensor:
         """Of each stress component (..., d, d). `seen` is the law itself or its sheet."""
-        names = [("" if seen is self.law else "law.") + name for name in trainable(self.law)]
-        slopes = stress_sensitivity(seen, names, grad_u.double().reshape(-1, *grad_u.shape[-2:]))
+        slopes = stress_slopes(seen, grad_u.double().reshape(-1, *grad_u.shape[-2:]))
         return (slopes @ slopes.new_tensor(self.covariance) * slopes).sum(-1).clamp(min=0).sqrt().reshape(grad_u.shape)
-
-
-def trainable(law: laws.Law) -> dict[str, torch.nn.Parameter]:
-    return {name: value for name, value in law.named_parameters() if value.requires_grad and value.numel()}
 
 
 class Estimator:
@@ -63,50 +58,44 @@ class Estimator:
             if isinstance(source, FieldSource) and max(estimate.weighted.redundancies) > 1:
                 source.replay.allow_for_mesh(source.view(estimate.law))
 
-    def fit(self, law: laws.Law, iterations: int = 60, tolerance: float = 0.1) -> Estimate:
+    def fit(self, law: laws.Law) -> Estimate:
         """All of a classical law's parameters, in place, with Levenberg-Marquardt damping."""
         self.settle(law)
         trust = 0.5
-        for _ in range(iterations):
-            start, scale = _values(law), self.scales(law)
+        for _ in range(_ITERATIONS):
+            start, scale = values(law), self.scales(law)
             weighted = self.linearise(law, 3 * scale)
-            if np.square(weighted.matrix[:, :-1] @ ridge(weighted.matrix, scale)[0]).sum() < tolerance:
+            excess = np.linalg.norm(weighted.matrix[:, :-1] @ ridge(weighted.matrix, scale)[0])
+            if excess**2 < _CONVERGED:
                 break
             # Damping is relative to the misfit, so that it holds however small the noise is.
-            excess = (
-                max(1.0, weighted.predicted(0 * scale) - weighted.predicted(ridge(weighted.matrix, scale)[0])) ** 0.5
-            )
-            steps = [ridge(weighted.matrix, scale * min(1, trust / 4**k / excess))[0] for k in range(_RETRIES)]
+            steps = [ridge(weighted.matrix, scale * min(1, trust / 4**k / max(1, excess)))[0] for k in range(_RETRIES)]
             if (taken := self._try(law, start, steps, weighted, 0.0)) is None:
                 break
             trust *= 4.0 ** (1 - taken)
         root = ridge(weighted.matrix, 10 * scale)[1]
         return Estimate(law, root @ root.T, weighted)
 
-    def average(
-        self, law: laws.Formula, iterations: int = 15, tolerance: float = 1.0, neurons: bool = True
-    ) -> Estimate:
+    def average(self, law: laws.Formula, iterations: int = 15, neurons: bool = True) -> Estimate:
         """A formula's terms and a network's layers, in place, each as far as the evidence supports it."""
         self.settle(law)
         levels = len(LEVELS) if neurons else 1
         for _ in range(iterations):
-            start, (search, weighted) = _values(law), self.search(law, neurons)
+            start, (search, weighted) = values(law), self.search(law, neurons)
             tolerated = self._instability(law)
             # The neurons get as much freedom as leaves the law stable.
             for allowed in range(levels, 0, -1):
                 levels, posterior = allowed, replace(search, levels=allowed).average()
                 step = posterior.mean - start * _is_linear(law)
+                has_neurons = any(posterior.mean[layer].any() for layer in search.layers)
                 place(law, start + step)
-                if (
-                    not any(posterior.mean[layer].any() for layer in search.layers)
-                    or self._instability(law) <= tolerated
-                ):
+                if not has_neurons or self._instability(law) <= tolerated:
                     break
             size = np.square(weighted.matrix[:, :-1] @ step).sum()
             steps = [step / 2**k for k in range(_RETRIES)]
             # A simpler model may fit a little worse.
             slack = max(0, weighted.predicted(step) - weighted.predicted(0 * step)) + 3
-            if self._try(law, start, steps, weighted, slack) is None or size < tolerance or self._gain < tolerance / 3:
+            if self._try(law, start, steps, weighted, slack) is None or min(size / 3, self._gain) < _CONVERGED:
                 break
         return Estimate(law, _UNMODELLED**2 * posterior.covariance, weighted)
 
@@ -114,34 +103,30 @@ class Estimator:
         self, law: laws.Formula, neurons: bool = True, price: float = 1.5, **options: Any
     ) -> tuple[Search, Weighted]:
         """Over the law's terms, about its last simulation. Fibre directions are steps, and the rest whole values."""
-        scale, layers = self.scales(law), _indices(law, "output")
+        scale, layers = self.scales(law), positions(law, "output")
         for layer in layers * (not neurons):
             scale[layer] = 0
         weighted = self.linearise(law, scale)
         matrix = weighted.matrix.copy()
-        matrix[:, -1] -= matrix[:, :-1] @ (_values(law) * _is_linear(law))
+        matrix[:, -1] -= matrix[:, :-1] @ (values(law) * _is_linear(law))
         # High powers act on the few most strained cells alone, where the data says least, so they cost double.
         prices = price * np.array([2 if re.search(r"\*\*[3-9]", term) else 1 for term in law.terms])
         return Search(matrix, scale, prices, layers, **options), weighted
 
     def linearise(self, law: laws.Law, spread: np.ndarray, extras: Sequence[laws.Law] = ()) -> Weighted:
-        names = list(trainable(law))
-        return weigh([rows for source in self.sources for rows in source.linearise(law, names, extras)], spread)
+        return weigh([rows for source in self.sources for rows in source.linearise(law, extras)], spread)
 
     def scales(self, law: laws.Law) -> np.ndarray:
         """For each parameter, the change that would alter the stress by about as much as it is."""
         stresses, slopes = 0.0, np.zeros(1)
         for source in self.sources:
             seen, grad_u = source.view(law), sampled(source)
-            names = [("" if seen is law else "law.") + name for name in trainable(law)]
-            stresses += seen.stress(grad_u).square().sum().item() / len(grad_u)
-            slopes = slopes + stress_sensitivity(seen, names, grad_u).square().sum((0, 1, 2)).cpu().numpy() / len(
-                grad_u
-            )
+            stresses += seen.stress(grad_u).square().mean().item()
+            slopes = slopes + stress_slopes(seen, grad_u).square().mean((0, 1, 2)).cpu().numpy()
         scale = np.sqrt(stresses / np.where(slopes > 0, slopes, np.inf))
-        for layer in _indices(law, "output"):
+        for layer in positions(law, "output"):
             scale[layer] = 1 / np.linalg.norm(1 / scale[layer].clip(1e-100))
-        for fibres in _indices(law, "fibres"):
+        for fibres in positions(law, "fibres"):
             scale[fibres] = _TURN
         return scale
 
@@ -174,21 +159,5 @@ def sampled(source: Source) -> Tensor:
     return grad_u[torch.randperm(len(grad_u), generator=torch.Generator().manual_seed(0))[:_SAMPLE]]
 
 
-def place(law: laws.Law, values: np.ndarray) -> None:
-    parameters = list(trainable(law).values())
-    vector_to_parameters(parameters[0].new_tensor(values), parameters)
-
-
-def _values(law: laws.Law) -> np.ndarray:
-    return parameters_to_vector(trainable(law).values()).cpu().numpy()
-
-
-def _indices(law: laws.Law, suffix: str) -> list[np.ndarray]:
-    """The positions in the vector of all parameters, for each parameter whose name ends so."""
-    ends = np.cumsum([value.numel() for value in trainable(law).values()])
-    named = zip(trainable(law).items(), ends, strict=True)
-    return [np.arange(end - value.numel(), end) for (name, value), end in named if name.endswith(suffix)]
-
-
 def _is_linear(law: laws.Law) -> np.ndarray:
-    return ~np.isin(np.arange(len(_values(law))), _indices(law, "fibres"))
+    return ~np.isin(np.arange(len(values(law))), positions(law, "fibres"))

@@ -9,7 +9,8 @@ from scipy.optimize import nnls
 from fem_ml import laws
 from fem_ml.discovery.estimator import Estimate, Estimator, sampled
 from fem_ml.discovery.noise import ridge
-from fem_ml.discovery.sources import CurveSource, FieldSource
+from fem_ml.discovery.parameters import trainable
+from fem_ml.discovery.sources import FieldSource
 from fem_ml.laws import tensors
 from fem_ml.laws.formula import FIBRE_TERMS, terms_for
 from fem_ml.laws.invariants import FiniteIsotropic
@@ -46,11 +47,8 @@ class Networks:
             self.estimator.settle(law)
         ratios = []
         for source in self.estimator.sources:
-            measured = (
-                source.curve.stress if isinstance(source, CurveSource) else source.experiment.readings.cpu().numpy()
-            )
-            simulated = measured + source.errors()[-1].reshape(measured.shape)
-            ratios.append(np.square(measured).sum() / (simulated * measured).sum())
+            measured = source.forces.ravel()
+            ratios.append(measured @ measured / ((measured + source.errors()[-1]) @ measured))
         if not min(ratios) > 0:
             raise ValueError("the forces act against the displacements")
         law.coefficients.data *= np.exp(np.log(ratios).mean())
@@ -76,10 +74,8 @@ class Networks:
 
     def widened(self, law: laws.Formula, fibres: list[list[float]]) -> laws.FormulaNetwork:
         """The network with every term for these fibres, which starts as the law's formula."""
-        terms, known = (
-            terms_for(len(fibres), self.incompressible),
-            dict(zip(law.terms, law.coefficients.tolist(), strict=True)),
-        )
+        terms = terms_for(len(fibres), self.incompressible)
+        known = dict(zip(law.terms, law.coefficients.tolist(), strict=True))
         wider = laws.FormulaNetwork(
             terms,
             [known.get(term, 0.0) for term in terms],
@@ -131,14 +127,10 @@ class Networks:
         """Whether it carries stress, and more than halves what is not white noise in the misfit."""
         law = trial.law
         assert isinstance(law, laws.Formula)
-        own = torch.tensor(
-            [term in FIBRE_TERMS[len(law.fibres) - 1] for term in law.terms], device=self.estimator.device
-        )
+        own = law.coefficients.new_tensor([term in FIBRE_TERMS[len(law.fibres) - 1] for term in law.terms]).bool()
         source = self.estimator.sources[0]
         seen, grad_u = source.view(law), sampled(source)
-        name = "coefficients" if seen is law else "law.coefficients"
+        name = next(iter(trainable(seen)))
         stress, without = seen.stress(grad_u), seen.respond(grad_u, overrides={name: law.coefficients * ~own}).stress
-        return bool(
-            (stress - without).norm() > _NOTICEABLE * stress.norm()
-            and trial.weighted.spread() < before.weighted.spread() / 2
-        )
+        noticeable = bool((stress - without).norm() > _NOTICEABLE * stress.norm())
+        return noticeable and trial.weighted.spread() < before.weighted.spread() / 2

@@ -1,6 +1,7 @@
 """Fit specimens, re-simulate them, and keep the law only if it is stable and explains the measurements."""
 
 import copy
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from fem_ml.discovery import reporting
 from fem_ml.discovery.agreement import Agreement, evident_cause
 from fem_ml.discovery.caveats import caveats
 from fem_ml.discovery.choosing import Choice
+from fem_ml.discovery.claims import restricted
 from fem_ml.discovery.estimator import Estimator
 from fem_ml.discovery.result import Discovery
 from fem_ml.discovery.sources import CurveSource, FieldSource, Source
@@ -48,18 +50,13 @@ def discover(
         if cause := evident_cause(source):
             raise ValueError(f"no elastic law explains {source.name}: {cause}")
     with progress("Gauss-Newton steps", None) as report:
-        steps = iter(range(1, 10**6))
+        steps = itertools.count(1)
         estimator = Estimator(sources, lambda note: report(next(steps), note))
         estimate, formula = choice.fit(estimator, measured)
     agreements = [Agreement.of(source) for source in sources]
 
-    found = Discovery(
-        _claimed(estimate.law.cpu(), measured),
-        formula and formula.cpu(),
-        estimate,
-        agreements,
-        units.stress_name(pascals),
-    )
+    claimed = restricted(estimate.law.cpu(), sources)
+    found = Discovery(claimed, formula and formula.cpu(), estimate, agreements, units.stress_name(pascals))
     found.notes = caveats(found, sources)
     if folder is not None:
         found.report = reporting.write(folder, found, sources)
@@ -82,11 +79,3 @@ def _sources(specimens: list[Specimen]) -> tuple[list[Source], float | None]:
     converted = [replace(c, stress=c.stress * (c.pascals / named[0] if c.pascals else 1)) for c in curves]
     known = len(named) == len(fields) + len(curves)
     return [*map(FieldSource, fields), *map(CurveSource, converted)], named[0] if known else None
-
-
-def _claimed(law: laws.Law, specimens: list[Specimen]) -> laws.Law:
-    """The law in no more settings than the data determined it in."""
-    settings = {specimen.setting for specimen in specimens}
-    if settings == {"plane-strain"}:
-        law.setting = "plane-strain"
-    return law.plane_stress() if settings == {"plane-stress"} and any(s.experiment for s in specimens) else law

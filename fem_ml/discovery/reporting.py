@@ -63,12 +63,8 @@ def write(directory: Path, found: Discovery, sources: Sequence[Source]) -> Repor
             )
             continue
         record["force_noise"] = next(noises)
-        rows.append(
-            [
-                f"{name}: force error, displacement error",
-                f"{agreement.force_error:.2%}, {agreement.displacement_error:.2%}",
-            ]
-        )
+        rows.append([f"{name}: force error", f"{agreement.force_error:.2%}"])
+        rows.append([f"{name}: displacement error", f"{agreement.displacement_error:.2%}"])
         rows.append([f"{name}: displacement noise", f"{record['noise']:.2g}"])
         text = "Forces as measured (points) and re-simulated (lines), and the fields at the largest load."
         sections.append(Section(name, text, figures=[_forces(source), _fields(source)]))
@@ -111,8 +107,7 @@ def _forces(source: FieldSource) -> Figure:
 
 def _fields(source: FieldSource) -> Figure:
     heaviest = int(source.experiment.readings.norm(dim=1).argmax())
-    measured, simulated = (
-        field[heaviest].cpu().numpy() for field in (source.experiment.displacement, source.replay.displacement)
-    )
+    measured = source.experiment.displacement[heaviest].cpu().numpy()
+    simulated = source.replay.displacement[heaviest].cpu().numpy()
     components = {f"u{axis}": pair for axis, *pair in zip("xyz", measured.T, simulated.T, strict=False)}
     return figures.fields(source.experiment.body.mesh, components, ("measured", "re-simulated"))

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from fem_ml import laws
 from fem_ml.discovery.agreement import Agreement
-from fem_ml.discovery.estimator import Estimate, trainable
+from fem_ml.discovery.estimator import Estimate
+from fem_ml.discovery.parameters import positions, trainable, values
 from fem_ml.report import Report
 
 _NORMAL_95 = 1.96
@@ -37,27 +38,19 @@ class Discovery:
 
     def intervals(self) -> dict[str, tuple[float, float]]:
         """Value and 95% half width of a classical law's or a formula's parameters, and of fibre angles in degrees."""
-        law, found, start = self.estimate.law, {}, 0
-        for name, values in trainable(law).items():
-            block = slice(start, start := start + values.numel())
-            covariance, flat = self.estimate.covariance[block, block], values.detach().cpu().numpy().ravel()
-            if name == "fibres":
-                for k, (x, y, _) in enumerate(flat.reshape(-1, 3)):
-                    turn = np.array([-y, x]) / (x * x + y * y)
-                    deviation = np.sqrt(turn @ covariance[3 * k : 3 * k + 2, 3 * k : 3 * k + 2] @ turn)
-                    found[f"fibre {k + 1} angle"] = (
-                        np.degrees(np.arctan2(y, x)) % 180,
-                        _NORMAL_95 * np.degrees(deviation),
-                    )
-            elif not isinstance(law, laws.FormulaNetwork):
-                labels = (
-                    law.terms
-                    if isinstance(law, laws.Formula)
-                    else [f"{name}{k + 1}" for k in range(len(flat))]
-                    if values.ndim
-                    else [name]
-                )
-                found |= dict(
-                    zip(labels, zip(flat, _NORMAL_95 * np.sqrt(covariance.diagonal()), strict=True), strict=True)
-                )
-        return {name: (float(value), float(half)) for name, (value, half) in found.items()}
+        law, covariance, found = self.estimate.law, self.estimate.covariance, {}
+        vector, halves = values(law), _NORMAL_95 * np.sqrt(covariance.diagonal())
+        if not isinstance(law, laws.FormulaNetwork):
+            found = {name: (float(v), float(h)) for name, v, h in zip(_labels(law), vector, halves, strict=False)}
+        for number, at in enumerate(np.reshape(positions(law, "fibres"), (-1, 3))[:, :2], 1):
+            x, y = vector[at]
+            turn = np.degrees([-y, x]) / (x * x + y * y)
+            half = _NORMAL_95 * np.sqrt(turn @ covariance[np.ix_(at, at)] @ turn)
+            found[f"fibre {number} angle"] = float(np.degrees(np.arctan2(y, x)) % 180), float(half)
+        return {name: interval for name, interval in found.items() if not name.startswith("fibres")}
+
+
+def _labels(law: laws.Law) -> list[str]:
+    if isinstance(law, laws.Formula):
+        return law.terms
+    return [f"{name}{k + 1}" if v.ndim else name for name, v in trainable(law).items() for k in range(v.numel())]

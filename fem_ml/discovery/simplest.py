@@ -8,8 +8,8 @@ import torch
 from fem_ml import laws
 from fem_ml.discovery.averaging import Search
 from fem_ml.discovery.estimator import Estimator, sampled
+from fem_ml.discovery.parameters import stress_slopes
 from fem_ml.discovery.sources import Source
-from fem_ml.learn.sensitivity import stress_sensitivity
 
 # A formula has at most this many terms, and each has to raise the log evidence by this much.
 _TERMS, _PRICE = 6, 4.0
@@ -27,7 +27,7 @@ def simplest(estimator: Estimator, network: laws.FormulaNetwork) -> laws.Formula
     rows = []
     for source in estimator.sources:
         seen, grad_u = source.view(network), sampled(source)
-        slopes = stress_sensitivity(seen, ["coefficients" if seen is network else "law.coefficients"], grad_u)
+        slopes = stress_slopes(seen, grad_u)[..., :count]
         stress = seen.stress(grad_u)
         rows.append((torch.cat([slopes, -stress[..., None]], -1).flatten(0, 2) / (0.003 * stress.norm())).cpu())
     return _best(

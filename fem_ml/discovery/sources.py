@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 
+from fem_ml.discovery.parameters import stress_slopes, trainable
 from fem_ml.laws import Law
 from fem_ml.learn.equilibrium import Equilibrium
 from fem_ml.learn.resimulation import Resimulation
-from fem_ml.learn.sensitivity import force_sensitivity, stress_sensitivity
+from fem_ml.learn.sensitivity import force_sensitivity
 from fem_ml.specimens import Specimen
 from fem_ml.specimens.curves import Curve, gradients
 
@@ -46,7 +48,7 @@ class FieldSource:
     def __init__(self, specimen: Specimen) -> None:
         assert specimen.experiment is not None
         self.specimen, self.experiment, self.name = specimen, specimen.experiment, str(specimen.path)
-        self.replay = Resimulation(self.experiment)
+        self.replay, self.forces = Resimulation(self.experiment), self.experiment.readings.cpu().numpy()
 
     def view(self, law: Law) -> Law:
         return law.plane_stress() if self.specimen.setting == "plane-stress" else law
@@ -66,59 +68,44 @@ class FieldSource:
         """(m, d, d): the last run's strains."""
         return self.experiment.body.gradient(self.replay.displacement).flatten(0, 2)
 
-    def linearise(self, law: Law, names: list[str], extras: Sequence[Law] = ()) -> list[Rows]:
-        """By the named parameters, and then by the amount of each extra law that might be added."""
+    def linearise(self, law: Law, extras: Sequence[Law] = ()) -> list[Rows]:
+        """By the trainable parameters, and then by the amount of each extra law that might be added."""
         seen = self.view(law)
-        prefixed = [("" if seen is law else "law.") + name for name in names]
 
         def slopes(body: Equilibrium, fields: Tensor) -> Tensor:
             added = [body.forces(self._added(extra, body.gradient(fields)))[..., None] for extra in extras]
-            return torch.cat([force_sensitivity(seen, prefixed, body, fields), *added], -1)
+            return torch.cat([force_sensitivity(seen, list(trainable(seen)), body, fields), *added], -1)
 
-        fields, readings = self.experiment.displacement, self.experiment.readings
-        amplitudes, triangles, gauges, inherited = fields.std(1).norm(dim=1).tolist(), [], [], []
-        sums: list[np.ndarray] = []
+        amplitudes = self.experiment.displacement.std(1).norm(dim=1).cpu().numpy()
+        triangles, gauges, inherited, sums, squares = [], [], [], 0, 0
         for case, (by_field, by_gauge, covariance) in enumerate(self.replay.slopes(slopes)):
-            rows, cells = (
-                torch.column_stack(pair) for pair in zip((by_field, by_gauge), self.replay.errors(case), strict=True)
-            )
+            field_errors, gauge_errors = self.replay.errors(case)
+            rows = torch.column_stack([by_field, field_errors])
             triangles.append(torch.linalg.qr(rows, "r")[1])
-            gauges.append(cells)
+            gauges.append(torch.column_stack([by_gauge, gauge_errors]))
             inherited.append(covariance)
-            # Smoothing biases all steps alike, in proportion to their displacements. The last column sums squares.
-            weighted = (
-                torch.column_stack([rows, torch.full_like(rows[:, 0], amplitudes[case])]).cpu() * amplitudes[case]
-            )
-            labels = self._patches[:, self.replay.unknowns(case)]
-            sums.append(
-                np.stack(
-                    [
-                        weighted.new_zeros(3 * _PATCHES[-1], weighted.shape[1]).index_add_(0, at, weighted)
-                        for at in labels
-                    ]
-                )
-            )
-        patches = [part[part[:, -1] > 0] for part in sum(sums[1:], sums[0])]
+            # Smoothing biases all steps alike, in proportion to their displacements.
+            patches = amplitudes[case] * self._patches[:, self.replay.unknowns(case)]
+            sums, squares = sums + patches @ rows.cpu().numpy(), squares + (patches * patches).sum(1)
+        scales = np.split(np.column_stack([sums, squares]), 3 * np.cumsum(_PATCHES[:-1]))
+        filled = [scale[scale[:, -1] > 0] for scale in scales]
         field_rows = Rows(
             torch.linalg.qr(torch.cat(triangles), "r")[1].cpu().numpy(),
-            self.replay.rows - readings.numel(),
-            float(np.sqrt(np.mean(np.square(amplitudes)))),
-            [part[:, :-1] / np.sqrt(part[:, -1:]) for part in patches],
+            self.replay.rows - self.forces.size,
+            float(np.sqrt(np.mean(amplitudes**2))),
+            [scale[:, :-1] / np.sqrt(scale[:, -1:]) for scale in filled],
             systematic=_MESH_DOUBT**2 * self.replay.mesh_error(),
         )
-        covariance = torch.block_diag(*inherited).cpu().numpy()
-        return [
-            field_rows,
-            Rows(torch.cat(gauges).cpu().numpy(), readings.numel(), readings.abs().max().item(), (), covariance),
-        ]
+        matrix, shared = torch.cat(gauges).cpu().numpy(), torch.block_diag(*inherited).cpu().numpy()
+        return [field_rows, Rows(matrix, self.forces.size, float(abs(self.forces).max()), inherited=shared)]
 
     def _added(self, extra: Law, grad_u: Tensor) -> Tensor:
         """A compressible sheet's thickness is left as it is, which is near enough to rank what might be added."""
         return (self.view(extra) if extra.incompressible else extra).stress(grad_u)
 
     @cached_property
-    def _patches(self) -> Tensor:
-        """(len(_PATCHES), n d): each nodal component's patch, by halving the specimen again and again."""
+    def _patches(self) -> scipy.sparse.csc_array:
+        """(3 sum(_PATCHES), n d): the nodal components in each patch, by halving the specimen again and again."""
         points, levels = self.experiment.body.mesh.points, []
         labels, d = np.zeros(len(points), int), points.shape[1]
         for depth in range(1, _PATCHES[-1].bit_length()):
@@ -128,15 +115,18 @@ class FieldSource:
                 along = inside[:, np.ptp(inside, axis=0).argmax()]
                 upper[labels == label] = along > np.median(along)
             labels = 2 * labels + upper
-            levels += [(d * labels[:, None] + np.arange(d)).ravel()] * (2**depth in _PATCHES)
-        return torch.tensor(np.array(levels))
+            levels += [(3 * labels[:, None] + np.arange(d)).ravel()] * (2**depth in _PATCHES)
+        members = (
+            scipy.sparse.eye_array(3 * count, format="csc")[:, at] for count, at in zip(_PATCHES, levels, strict=True)
+        )
+        return scipy.sparse.vstack(list(members)).tocsc()
 
 
 class CurveSource:
     """A homogeneous test."""
 
     def __init__(self, curve: Curve) -> None:
-        self.curve, self.name = curve, curve.name
+        self.curve, self.name, self.forces = curve, curve.name, curve.stress
         self._gradients, self.stress = torch.tensor(gradients(curve.mode, curve.stretch)), np.zeros(0)
 
     def view(self, law: Law) -> Law:
@@ -155,8 +145,8 @@ class CurveSource:
     def gradients(self) -> Tensor:
         return self._gradients
 
-    def linearise(self, law: Law, names: list[str], extras: Sequence[Law] = ()) -> list[Rows]:
-        slopes = stress_sensitivity(self.view(law), [f"law.{name}" for name in names], self._gradients)[:, 0, 0]
+    def linearise(self, law: Law, extras: Sequence[Law] = ()) -> list[Rows]:
+        slopes = stress_slopes(self.view(law), self._gradients)[:, 0, 0]
         rows = np.column_stack([slopes.cpu().numpy(), *self.errors()])
         runs = np.array_split(rows, min(_PATCHES[0], len(rows)))
         patches = np.array([run.sum(0) / len(run) ** 0.5 for run in runs])

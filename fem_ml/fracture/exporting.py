@@ -24,10 +24,8 @@ def export(run: Run, path: str | Path, overwrite: bool = False) -> Path:
             scratch.write_bytes(animation([run]))
         return path
     ny, nx = run.onset.shape
-    points, nodes = (
-        np.indices((ny + 1, nx + 1))[::-1].reshape(2, -1).T * run.cell,
-        np.arange((ny + 1) * (nx + 1)).reshape(ny + 1, -1),
-    )
+    points = np.indices((ny + 1, nx + 1))[::-1].reshape(2, -1).T * run.cell
+    nodes = np.arange((ny + 1) * (nx + 1)).reshape(ny + 1, -1)
     cells = np.stack([nodes[:-1, :-1], nodes[:-1, 1:], nodes[1:, 1:], nodes[1:, :-1]], -1).reshape(-1, 4)
     fields = (
         {"damage": damage.ravel().astype(np.uint8), "stress": stress.reshape(3, -1).T[:, [[0, 2], [2, 1]]]}

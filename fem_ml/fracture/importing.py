@@ -1,8 +1,11 @@
 """Other solvers' results, resampled to frames."""
 
+from __future__ import annotations
+
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +17,9 @@ from fem_ml.fracture.quantities import CRACKED, NEVER, measure
 from fem_ml.fracture.raster import block_sums, draw_segments, locate_centres
 from fem_ml.fracture.run import Run
 from fem_ml.progress import progress
-from fem_ml.specimens.series import Frame, MeshField, Series, open_series
+
+if TYPE_CHECKING:
+    from fem_ml.specimens.series import Frame, MeshField, Series
 
 # Where xx, yy and xy are among a tensor's components: Voigt's order in 2D and VTK's in 3D, or row by row.
 _COMPONENTS = {3: [0, 1, 2], 4: [0, 1, 3], 6: [0, 1, 3], 9: [0, 4, 1]}
@@ -35,10 +40,13 @@ def import_runs(
 ) -> Path:
     """A run for each XDMF, PVD or Exodus file, and for each set of numbered VTU files, into the file `path`.
 
-    `damage` and `stress` name point or cell fields; stress is one tensor, or xx, yy and xy, and is zero if
-    not named. `cells` span the width of the fine grid. `frames` picks that many, evenly in time. A point is
+    `damage` and `stress` name point or cell fields; stress is one tensor, or xx, yy and xy, by default
+    the field "stress" or else zero. `cells` span the width of the fine grid. `frames` picks that many, evenly in time. A point is
     cracked above `threshold`. `scale` is the files' unit of length in metres.
     """
+    # Here, because it loads torch, which the simulator does without.
+    from fem_ml.specimens.series import open_series
+
     refuse_existing([Path(path)], overwrite)
     names = [] if stress is None else stress.split(",") if isinstance(stress, str) else list(stress)
     if len(names) not in (0, 1, 3) or min(cells, coarsening, 1 if frames is None else frames) < 1 or not scale > 0:
@@ -48,7 +56,11 @@ def import_runs(
     every = [_evenly(series, frames) for series in open_series([files] if isinstance(files, str | Path) else files)]
     if len(counts := sorted({len(series) for series in every})) != 1 or counts[0] >= NEVER:
         raise ValueError(f"the runs have {counts} frames; choose one number for all, below {NEVER}, with `frames`")
-    grid, shared = _Grid(every[0][0][1]().field(damage), cells), dict[str, Any]()
+    first = every[0][0][1]()
+    grid, shared = _Grid(first.field(damage), cells), dict[str, Any]()
+    names = names or [name for name in first.names if name.casefold() == "stress"][:1]
+    if not names:
+        print(f"No stress field is named, so stress is zero. The fields are {', '.join(first.names)}.", file=sys.stderr)
 
     def runs() -> Iterator[Run]:
         with progress("frames", len(every) * counts[0]) as report:

@@ -10,6 +10,10 @@ from fem_ml.fracture.case import Case
 from fem_ml.fracture.geometry import Geometry, rasterised
 from fem_ml.fracture.run import Run
 from fem_ml.fracture.simulator import Plate
+from fem_ml.progress import progress
+
+# Cells times steps that take some seconds.
+_LONG = 1e9
 
 
 def plate(case: Case | str | Path | None = None, seed: int = 0) -> Plate:
@@ -19,7 +23,11 @@ def plate(case: Case | str | Path | None = None, seed: int = 0) -> Plate:
 
 def simulate(case: Case | str | Path | None = None, seed: int = 0) -> Run:
     """One run of a case or its TOML file; by default, the concrete plate. `seed` places random cracks."""
-    return plate(case, seed).run()
+    ready = plate(case, seed)
+    with progress(
+        "frames", ready.case.frames, shown=ready.damage.size * ready.times[-1] / ready.step > _LONG
+    ) as report:
+        return ready.run(report)
 
 
 def generate(

@@ -22,13 +22,25 @@ class StressNetwork(Law):
 
     setting = "plane-stress"
 
-    def __init__(self, hidden: Sequence[int], activation: Activation, kinematics: Kinematics, seed: int = 0) -> None:
+    def __init__(
+        self,
+        hidden: Sequence[int],
+        activation: Activation,
+        kinematics: Kinematics,
+        units: Sequence[float] = (1.0, 1.0),
+        seed: int = 0,
+    ) -> None:
+        """`units` are the strain and the stress that an input and an output of one stand for."""
         super().__init__()
+        self.units = units
         self.kinematics, self.layers = checked(kinematics), dense([3, *hidden, 3], activation, seed)
+
+    def components(self, strain: Tensor) -> Tensor:
+        return self.layers(strain / self.units[0]) * self.units[1]
 
     def update(self, grad_u: Tensor, state: State, dt: float) -> tuple[Tensor, State]:
         strain = tensors.strain(grad_u, self.kinematics)[:, [0, 1, 0], [0, 1, 1]]
-        return tensors.padded(self.layers(strain)[:, [[0, 2], [2, 1]]]), state
+        return tensors.padded(self.components(strain)[:, [[0, 2], [2, 1]]]), state
 
 
 def dense(widths: Sequence[int], activation: Activation, seed: int) -> nn.Sequential:

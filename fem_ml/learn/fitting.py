@@ -22,7 +22,7 @@ from fem_ml.progress import progress
 _POINTS = 24_000
 # Above this imbalance, noise would bias a fit of forces, and displacements are fitted instead.
 _CLEAN = 3e-3
-_GOAL, _PATIENCE, _ROUNDS = 1e-5, 6, 3
+_GOAL, _PATIENCE, _ROUNDS, _LEAST_STEPS = 1e-5, 6, 3, 8
 
 
 @dataclass
@@ -108,17 +108,15 @@ def fit(
 
         forces = ForceMisfit(law, sample)
         descend(forces, base, 30, 0.03)
-        for _ in range(_ROUNDS):
-            settled = descend(steady(forces), names, iterations // _ROUNDS, 0.02)
+        for _ in range(min(_ROUNDS, math.ceil(iterations / _LEAST_STEPS))):
+            settled = descend(steady(forces), names, max(_LEAST_STEPS, iterations // _ROUNDS), 0.02)
             # The cases that the law explains worst join in, so that it cannot fit the chosen ones alone.
-            worst = (
-                ForceMisfit(law, experiment).residual().view(len(experiment), -1).norm(dim=1) * len(experiment) ** 0.5
-            )
-            if worst.max() < 10 * _GOAL or (settled and forces.residual().norm() > _CLEAN):
+            worst = ForceMisfit(law, experiment).residual().view(len(experiment), -1).norm(dim=1)
+            if worst.max() * len(worst) ** 0.5 < 10 * _GOAL or (settled and forces.residual().norm() > _CLEAN):
                 break
             chosen = torch.cat([chosen, worst.topk(len(chosen) // 4).indices]).unique()
             forces = ForceMisfit(law, experiment[chosen])
-        if forces.residual().norm() > _CLEAN:
+        if settled and forces.residual().norm() > _CLEAN:
             law.load_state_dict(start)
             result.history, result.noisy, forces = [], True, ForceMisfit(law, sample, smooth=True)
             descend(forces, base, 15, 0.01)

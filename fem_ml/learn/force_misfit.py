@@ -39,10 +39,8 @@ class ForceMisfit:
     def _observe(self, forces: Tensor, readings: Tensor | float = 0.0) -> Tensor:
         """What can be known of nodal forces (s, n, d, ...): free components, then load cells. (s, rows, ...)."""
         experiment = self._experiment
-        free, gauges = (
-            forces[:, ~experiment.held],
-            torch.einsum("gnd,snd...->sg...", experiment.gauges, forces) + readings,
-        )
+        free = forces[:, ~experiment.held]
+        gauges = torch.einsum("gnd,snd...->sg...", experiment.gauges, forces) + readings
         if self._linear is not None:
             columns = free.movedim(1, 0)
             motion, relief = self._linear.response(columns.flatten(1))

@@ -58,6 +58,15 @@ class Mesh:
         """A 2D mesh's cells as triangles: the first of every cell, then any second."""
         return np.concatenate([self.cells[:, [0, k, k + 1]] for k in range(1, self.cells.shape[1] - 1)])
 
+    def facing(self, direction: np.ndarray) -> np.ndarray:
+        """The nodes of a simplex mesh's outer facets whose normals lie within 45 degrees of a unit `direction`."""
+        k = self.cells.shape[1]
+        facets = np.sort(self.cells[:, [np.delete(np.arange(k), corner) for corner in range(k)]].reshape(-1, k - 1))
+        _, first, uses = np.unique(facets, axis=0, return_index=True, return_counts=True)
+        # A corner's shape function grows away from the facet opposite it.
+        inwards = (self.quadrature()[0] @ np.linalg.inv(self.jacobians())).reshape(-1, k - 1)[first[uses == 1]]
+        return np.unique(facets[first[uses == 1]][-inwards @ direction > 0.7 * np.linalg.norm(inwards, axis=1)])
+
     def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         """Reference gradients (q, k, d) of the shape functions, and weights (q,), for full integration."""
         return shape_functions(self.dimension, self.cells.shape[1])[1:]

@@ -7,8 +7,8 @@ from torch import Tensor
 from fem_ml.learn import Mesh
 from fem_ml.plate.data import parabolas
 
-#: The paper works in centimetres, and its penalties and learning rates go with that.
-CENTIMETRE = 0.01
+#: The unit of length in the loss, which the paper does not give. In centimetres, its penalties distort Y's fields.
+MILLIMETRE = 1e-3
 
 
 class Grid:
@@ -19,10 +19,10 @@ class Grid:
             raise ValueError("the paper's finite differences need a uniform rectangular grid; use the default method")
         #: (nx, ny): the mesh's node at each place.
         self.nodes = torch.tensor(np.lexsort(mesh.points.round(9).T[::-1]).reshape(len(xs), len(ys)))
-        self._spacing = (xs[1] - xs[0]) / CENTIMETRE, (ys[1] - ys[0]) / CENTIMETRE
+        self._spacing = (xs[1] - xs[0]) / MILLIMETRE, (ys[1] - ys[0]) / MILLIMETRE
 
     def derivatives(self, field: Tensor) -> tuple[Tensor, Tensor]:
-        """By x and by y, per centimetre: from the nodes to the elements, or from those to the inner nodes."""
+        """By x and by y, per millimetre: from the nodes to the elements, or from those to the inner nodes."""
         rising, falling = field[:, 1:, 1:] - field[:, :-1, :-1], field[:, 1:, :-1] - field[:, :-1, 1:]
         return (rising + falling) / (2 * self._spacing[0]), (rising - falling) / (2 * self._spacing[1])
 

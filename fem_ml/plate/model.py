@@ -63,11 +63,9 @@ class Plate:
         ]
         self._tractions = fem.Constant(self.domain, np.zeros((2, 7)))
         sides = [self._sides(self._facets(name)) for name in EDGES[2:]]
-        ds, n, v = (
-            ufl.ds(self.domain, subdomain_data=list(enumerate(sides)), degree=3),
-            ufl.FacetNormal(self.domain),
-            self._v,
-        )
+        ds = ufl.ds(self.domain, subdomain_data=list(enumerate(sides)), degree=3)
+        n = ufl.FacetNormal(self.domain)
+        v = self._v
         self._load = (self._tractions[0, 6] * v[0] + self._tractions[1, 6] * v[1]) * ufl.dx(degree=self.degree)
         for edge in range(2):
             normal, shear = self._profiles(edge)

@@ -14,7 +14,7 @@ from fem_ml.laws.stress_network import Activation
 from fem_ml.learn.pgnniv import principal_directions
 from fem_ml.learn.predictor import PaperPredictor
 from fem_ml.plate.data import PlateData
-from fem_ml.plate.grid import CENTIMETRE, Grid
+from fem_ml.plate.grid import MILLIMETRE, Grid
 from fem_ml.plate.parametric import Parametric
 from fem_ml.plate.published import Published
 from fem_ml.progress import progress
@@ -36,24 +36,29 @@ class Training:
         self._finite = kinematics == "finite"
         self._tractions = self._grid.applied_tractions(data.tractions).to(device, torch.float32)
         self._inputs = self._tractions[..., 0] if self._finite else self._tractions.flatten(1)
-        self._measured = (experiment.displacement / CENTIMETRE).float()
+        self._measured = (experiment.displacement / MILLIMETRE).float()
+        # The networks work in units of the data's typical sizes.
+        strains = self._grid.strain(self._measured[:, self._grid.nodes], self._finite)
+        length, strain, stress = (_size(values) for values in (self._measured, strains, self._tractions[..., 0]))
+        self._inputs = self._inputs / stress
 
         loads = experiment.loads.flatten(1)
         basis, linear = principal_directions(loads, 1e-8, seed), law is not None and not self._finite
         widths = [self._inputs.shape[1], *([] if linear else _Y_HIDDEN[kinematics])]
-        self._Y = PaperPredictor(len(data.mesh.points), basis.shape[1], widths, "tanh", CENTIMETRE, seed).to(device)
+        self._Y = PaperPredictor(len(data.mesh.points), basis.shape[1], widths, "tanh", length * MILLIMETRE, seed)
+        self._Y.to(device)
         self._Y.reader.copy_(torch.linalg.pinv(self._Y.cover(basis, loads)) @ self._inputs.double())
-        self._H = (Parametric(law) if law else laws.StressNetwork(*_H_LAYERS[kinematics], kinematics, seed + 1)).to(
-            device
-        )
+        network = laws.StressNetwork(*_H_LAYERS[kinematics], kinematics, (strain, stress), seed + 1)
+        self._H = (Parametric(law) if law else network).to(device)
         self._both = nn.ModuleList([self._Y, self._H])
         self._optimiser = torch.optim.Adam(self._both.parameters(), recipe.rate, fused=True)
 
     def loss(self, cases: Tensor) -> Tensor:
         """The paper's equations 25 to 27."""
-        grid, predicted = self._grid, self._Y.layers(self._inputs[cases]).unflatten(1, (-1, 2))
+        grid = self._grid
+        predicted = self._Y.layers(self._inputs[cases]).unflatten(1, (-1, 2)) * (self._Y.unit / MILLIMETRE)
         field = predicted[:, grid.nodes]
-        network = self._H.layers if isinstance(self._H, laws.StressNetwork) else self._H
+        network = self._H.components if isinstance(self._H, laws.StressNetwork) else self._H
         stress = network(grid.strain(field, self._finite))
         terms = (
             predicted - self._measured[cases],
@@ -89,15 +94,13 @@ class Training:
                     watch(self._result(losses), state["seconds"])
                 if state["seconds"] > stored + _SNAPSHOT_SECONDS:
                     stored = state["seconds"]
-                    snapshot.store(
-                        state | {"weights": self._both.state_dict(), "optimiser": self._optimiser.state_dict()}
-                    )
+                    state |= {"weights": self._both.state_dict(), "optimiser": self._optimiser.state_dict()}
+                    snapshot.store(state)
         result, body = self._result(losses), self._experiment.body
         fields = self._experiment.displacement
         gradients = (body.gradient(fields[group]) for group in body.groups(len(fields)))
-        result.law.coverage = laws.Coverage.around(
-            gradients, result.law.kinematics, self._recipe.form in ("hooke", "ogden")
-        )
+        isotropic = self._recipe.form in ("hooke", "ogden")
+        result.law.coverage = laws.Coverage.around(gradients, result.law.kinematics, isotropic)
         return result
 
     def _epoch(self, epoch: int) -> float:
@@ -114,6 +117,10 @@ class Training:
 
     def _result(self, losses: list[float]) -> learn.PGNNIV:
         return learn.PGNNIV(self._Y, learn.Fit(self._H.law() if isinstance(self._H, Parametric) else self._H), losses)
+
+
+def _size(values: Tensor) -> float:
+    return values.square().mean().sqrt().item()
 
 
 def _settled(losses: list[float]) -> bool:

@@ -34,8 +34,8 @@ class Grip(Checked):
         """The column of each measured component."""
         return {axis: name for axis, name in enumerate((self.force_x, self.force_y, self.force_z)) if name}
 
-    def held(self, mesh: Mesh) -> np.ndarray:
-        """(n, d), boolean."""
+    def held(self, mesh: Mesh, ragged: bool) -> np.ndarray:
+        """(n, d), boolean. A `ragged` mesh, as of a point cloud, has no straight sides."""
         points, d = mesh.points, mesh.dimension
         axes = ["xyz".index(axis) for axis in self.holds or "xyz"[:d]]
         if max([*axes, *self.forces, "xyz".index((self.side or "x")[0])]) >= d:
@@ -46,6 +46,10 @@ class Grip(Checked):
         if self.side:
             heights = points[:, "xyz".index(self.side[0])] * (1 if self.side[1] == "+" else -1)
             nodes = heights >= heights.max() - self.depth - slack
+            if ragged:
+                outer = mesh.facing(np.eye(d)["xyz".index(self.side[0])] * (1 if self.side[1] == "+" else -1))
+                spacing = np.median(np.linalg.norm(points[mesh.cells[:, 0]] - points[mesh.cells[:, 1]], axis=1))
+                nodes[outer] |= heights[outer] > heights.max() - 2.5 * spacing
         elif self.box:
             if any(len(corner) != d for corner in self.box):
                 raise ValueError(f"its box needs two corners of {d} coordinates")
@@ -113,7 +117,7 @@ class Description(Checked):
         masks = []
         for number, grip in enumerate(self.grip, 1):
             try:
-                masks.append(grip.held(mesh))
+                masks.append(grip.held(mesh, ragged=self.mesh is None))
             except ValueError as error:
                 raise ValueError(f"grip {number}: {error}") from error
         gauges, holders = [], np.sum(masks, 0)

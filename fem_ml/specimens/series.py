@@ -30,6 +30,7 @@ class Frame:
 
     def __init__(self, path: Path, grids: list[Any]) -> None:
         self.path, self._grids = path, grids
+        self.names = sorted({name for grid in grids for name in _names(grid)})
 
     def field(self, name: str) -> MeshField:
         """By name, in any letter case."""
@@ -37,12 +38,11 @@ class Frame:
         from vtkmodules.vtkFiltersCore import vtkAppendFilter
         from vtkmodules.vtkFiltersGeneral import vtkDataSetTriangleFilter
 
-        present = sorted({found for grid in self._grids for found in _names(grid)})
-        matches = [n for n in present if n == name] or [
-            n for n in present if n.casefold().rstrip("_") == name.casefold()
-        ]
+        # VTK names a tensor that it puts together from an Exodus file with a final underscore.
+        alike = [other for other in self.names if other.casefold().rstrip("_") == name.casefold()]
+        matches = [name] if name in self.names else alike
         if not matches:
-            raise ValueError(f"{self.path} has no field {name!r}; its fields are {', '.join(present) or 'none'}")
+            raise ValueError(f"{self.path} has no field {name!r}; its fields are {', '.join(self.names) or 'none'}")
         whole, split = vtkAppendFilter(), vtkDataSetTriangleFilter()
         for grid in self._grids:
             if matches[0] in _names(grid):

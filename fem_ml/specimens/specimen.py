@@ -128,10 +128,8 @@ def _experiment(
         if not all(mask[mask.any(1)].all() for mask in masks):
             rotation, places = grips.camera_rotation(points, estimate, masks), view.matrix @ points
             change = rotation - np.eye(len(rotation))
-            estimate, view = (
-                estimate @ rotation + points @ change,
-                replace(view, values=view.values @ rotation + places @ change),
-            )
+            estimate = estimate @ rotation + points @ change
+            view = replace(view, values=view.values @ rotation + places @ change)
         fields.append(estimate)
         views.append(view)
     displacement, seen = np.stack(fields), np.all([view.matrix.sum(0) > 0.3 for view in views], 0)

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,9 +39,8 @@ def read_table(
     Lines above it and empty rows are passed over. Columns given by position need no header.
     """
     path = Path(path)
-    wanted = (dict(numbers) if isinstance(numbers, Mapping) else {name: name for name in numbers}) | {
-        t: t for t in texts
-    }
+    wanted: dict[str, Column] = {name: name for name in (*numbers, *texts)}
+    wanted |= numbers if isinstance(numbers, Mapping) else {}
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text[:1000]:
         raise ValueError(f"{path} is not UTF-8 text; save it as CSV")
@@ -51,27 +51,22 @@ def read_table(
     table.units = {key: found[1].strip() for key, name in table.names.items() if (found := _UNIT.search(name))}
     body = {n: line for n, line in enumerate(lines[first:], first + 1) if line.strip(' ,;\t|"') and line[0] != "#"}
     below = _cells(next(iter(body.values()), ""), separator) + [""] * len(header)
-    if (
-        len(body) > 1
-        and not any(re.search(r"\d", cell) for cell in below)
-        and all(below[positions[key]].casefold() not in _MISSING[1:] for key in numeric)
-    ):
+    wordy = not re.search(r"\d", "".join(below)) and not set(map(str.casefold, below)) & {"nan", "null"}
+    if wordy and len(body) > 1:
         table.units |= {key: unit for key in numeric if (unit := below[positions[key]].strip("[]()"))}
         del body[next(iter(body))]
     if not body:
         raise ValueError(f"{path} has a header and no rows")
 
     width = max(index for index, cell in enumerate(header) if cell) + 1
-    cells = _parse(path, body, separator, width, {key: positions[key] for key in numeric}, None)
-    if not all(kind.kind in "fi" for kind in cells.dtypes) or not np.isfinite(
-        cells.drop(columns=list(gaps), errors="ignore")
-    ).all(axis=None):
-        cells = _as_numbers(
-            path, _parse(path, body, separator, width, {key: positions[key] for key in numeric}, str), gaps
-        )
+    parse, columns = partial(_parse, path, body, separator, width), {key: positions[key] for key in numeric}
+    cells = parse(columns, None)
+    plain = all(kind.kind in "fi" for kind in cells.dtypes)
+    if not plain or not all(np.isfinite(cells[key]).all() for key in numeric if key not in gaps):
+        cells = _as_numbers(path, parse(columns, str), gaps)
     table.update({key: cells[key].to_numpy(float) for key in numeric})
     if texts:
-        words = _parse(path, body, separator, width, {key: positions[key] for key in texts}, str)
+        words = parse({key: positions[key] for key in texts}, str)
         table.update({key: words[key].fillna("").str.strip().to_numpy(str) for key in texts})
     return table
 
@@ -85,18 +80,9 @@ def _parse(
     # A first row as wide as the widest, since pandas takes the number of columns from there.
     source = io.StringIO("\n".join([separator.join(map(str, range(most))), *lines]))
     used = sorted({*positions.values(), *range(width, most)})
+    options = {"skipinitialspace": True, "float_precision": "round_trip", "low_memory": False, "na_values": [""]}
     try:
-        options = {"skipinitialspace": True, "float_precision": "round_trip", "low_memory": False}
-        table = pd.read_csv(
-            source,
-            sep=separator,
-            usecols=used,
-            dtype=dtype,
-            na_filter=True,
-            keep_default_na=dtype is None,
-            na_values=[""],
-            **options,
-        )
+        table = pd.read_csv(source, sep=separator, usecols=used, dtype=dtype, keep_default_na=not dtype, **options)
         table = table.set_axis(list(body)).set_axis(used, axis=1)
     except ValueError as error:
         raise ValueError(f"{path} has a quotation mark that is not closed on its line") from error
@@ -118,10 +104,8 @@ def _find_header(
     path: Path, lines: list[str], wanted: Mapping[str, Column], optional: Sequence[str]
 ) -> tuple[int, str, list[str], dict[str, int]]:
     """The lines before the body, the separator, the header's cells and each key's position."""
-    numbered, nearest = (
-        all(isinstance(wanted[key], int) for key in wanted if key not in optional),
-        dict[str, list[int]](),
-    )
+    numbered = all(isinstance(wanted[key], int) for key in wanted if key not in optional)
+    nearest = dict[str, list[int]]()
     for index, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
         # Without a header, a comma is a separator only where nothing else is.
         for separator in sorted(_SEPARATORS, key=lambda mark: numbered and mark == ","):

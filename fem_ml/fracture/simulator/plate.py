@@ -1,7 +1,7 @@
 """A plate in motion."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -53,10 +53,8 @@ class Plate:
         self._mobility = (1 / np.where(shares > 0, self._mass * (1 + drag), np.inf)).astype(np.float32)
 
         self._u, self._v = np.full((2, ny + 1, nx + 1), _SHIFT, np.float32), np.zeros((2, ny + 1, nx + 1), np.float32)
-        self._damage, self._drive = (
-            np.pad(cracked & geometry.solid, 1).astype(np.float32),
-            np.zeros((ny, nx), np.float32),
-        )
+        self._damage = np.pad(cracked & geometry.solid, 1).astype(np.float32)
+        self._drive = np.zeros((ny, nx), np.float32)
         for _ in range(math.ceil(coupling)):
             phase_field.relax(self._damage, self._drive, self._resistance, self._model, 1000)
 
@@ -81,7 +79,7 @@ class Plate:
             self.force, self.work = force * unit * self.case.cell, self.work + work * self._energy_unit
             yield end
 
-    def run(self) -> Run:
+    def run(self, report: Callable[[int], None] = lambda done: None) -> Run:
         """Step through all frames, and record them."""
         case, solid = self.case, self._solid > 0
         counts, onset = block_sums(self._solid, case.coarsening), np.full(solid.shape, NEVER, np.int16)
@@ -89,6 +87,7 @@ class Plate:
         for frame, _ in enumerate(self.frames()):
             fields = self._u, self._damage, self._solid, self._moduli
             peaks[frame] = observe(*fields, case.coarsening, stress[frame], onset, frame, np.float32(CRACKED))
+            report(frame + 1)
         unit = self._strain * case.material.E
         stress *= unit / counts.clip(1)
         quantities = measure(onset, case.cell, self.times, peaks * unit, solid)

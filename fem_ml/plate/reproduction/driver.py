@@ -59,21 +59,15 @@ def _jobs(folder: Path, quick: bool, minutes: float) -> Iterator[tuple[str, Job]
     data = {material: folder / "data" / material / "data.h5" for material in MATERIALS}
     default = Settings(iterations=15, steps=500) if quick else Settings()
     for name, published in EXPERIMENTS.items():
-        settings, unfinished = (
-            Settings(preset="paper", law=published.form, minutes=minutes),
-            folder / f"{name}.unfinished",
-        )
-        yield (
-            f"paper-{name}",
-            partial(experiments.by_the_paper, data[published.material], published, settings, unfinished),
-        )
+        settings = Settings(preset="paper", law=published.form, minutes=minutes)
+        unfinished = folder / f"{name}.unfinished"
+        job = partial(experiments.by_the_paper, data[published.material], published, settings, unfinished)
+        yield f"paper-{name}", job
     for name, published in EXPERIMENTS.items():
         for seed in range(1 if quick else 3):
             settings = default.model_copy(update={"law": published.form, "seed": seed})
-            yield (
-                f"default-{name}-{seed}",
-                partial(experiments.by_default, data[published.material], published, settings),
-            )
+            job = partial(experiments.by_default, data[published.material], published, settings)
+            yield f"default-{name}-{seed}", job
     for material in ["softening"] if quick else MATERIALS:
         study = partial(studies.study, data[material], default.iterations)
         yield f"finer-{material}-4", partial(study, samples=20 if quick else 200, refinement=4)
@@ -84,10 +78,8 @@ def _jobs(folder: Path, quick: bool, minutes: float) -> Iterator[tuple[str, Job]
             yield f"samples-{material}-{count}", partial(study, samples=count * 4 // 5)
     for dimension in (2, 3):
         for nodes in (100, 400) if quick else (625, 2500, 10_000):
-            yield (
-                f"scaling-{dimension}D-{nodes}",
-                partial(scaling.measure, dimension, nodes, default.iterations, default.steps),
-            )
+            job = partial(scaling.measure, dimension, nodes, default.iterations, default.steps)
+            yield f"scaling-{dimension}D-{nodes}", job
 
 
 def _claim(path: Path, settings: dict[str, Any]) -> None:

@@ -41,13 +41,10 @@ def write(directory: Path, settings: dict[str, Any], results: Results) -> Report
         Table([*header, "plug-back: preset", "default"], times),
     )
     sections = [timing, *sections, *(s for kind in _STUDIES if (s := _study(kind, results))), *_scaling(results)]
-    numbers = {"settings": settings} | {
-        name: {k: v for k, v in run.items() if k != "curves"} for name, run in results.items()
-    }
+    numbers = {name: {key: run[key] for key in run if key != "curves"} for name, run in results.items()}
     summary = Table(["experiment", "relative error of", "published", "preset", "default (median)"], rows)
-    return Report.write(
-        directory, "The PGNNIV paper, reproduced" + " (quick)" * settings["quick"], numbers, summary, sections
-    )
+    title = "The PGNNIV paper, reproduced" + " (quick)" * settings["quick"]
+    return Report.write(directory, title, {"settings": settings, **numbers}, summary, sections)
 
 
 def _named(results: Results, prefix: str) -> Results:
@@ -66,11 +63,8 @@ def _short(value: float | None, form: str = ".1e") -> str:
 
 def _times(paper: dict[str, Any], default: list[dict[str, Any]]) -> list[str]:
     seconds, reached, plugged = (_median(run[key] for run in default) for key in ("seconds", "reached", "plug_back"))
-    sooner = (
-        "-"
-        if reached is None
-        else f"{'' if paper['reached'] else '> '}{(paper['reached'] or paper['seconds']) / reached:.0f}"
-    )
+    bound = "" if paper["reached"] else "> "
+    sooner = f"{bound}{(paper['reached'] or paper['seconds']) / reached:.0f}" if reached else "-"
     clock = [_short(value, ".1f") for value in (paper["seconds"], paper["reached"], seconds, reached)]
     return [*clock, sooner, _short(paper["plug_back"]), _short(plugged)]
 

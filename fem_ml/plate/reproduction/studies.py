@@ -23,10 +23,8 @@ def study(
     fields = training.displacement
     if refinement > 1:
         fine = Plate(paper_mesh(refinement))
-        solver, nodes = (
-            ReferenceSolver(fine, training.material),
-            KDTree(fine.mesh.points).query(training.mesh.points)[1],
-        )
+        solver = ReferenceSolver(fine, training.material)
+        nodes = KDTree(fine.mesh.points).query(training.mesh.points)[1]
         fields = np.stack([solver.solve(tractions)[nodes] for tractions in training.tractions])
     fields = fields + noise * np.sqrt(np.mean(fields**2)) * np.random.default_rng(0).normal(size=fields.shape)
     experiment = replace(training, displacement=fields).experiment()
