@@ -4,6 +4,7 @@ import json
 import runpy
 import sys
 from dataclasses import replace
+from itertools import pairwise
 
 import meshio
 import numpy as np
@@ -238,8 +239,8 @@ def test_a_plastic_specimen_is_refused(pulls, experiment, tmp_path):
     bcs = [hold(u.function_space, 0, 0.0), hold(u.function_space, 0, 1.0, pull)]
     stress = fem_ml.stress(laws.J2Plasticity(200.0, 0.3, 0.5, hardening=5.0), u)
     problem, fields, forces = fem_ml.NonlinearProblem(ufl.inner(stress, ufl.grad(v)) * ufl.dx(degree=1), u, bcs), [], []
-    for amount in pulls:
-        problem.ramp(pull, [amount, amount / 2], start=pull.value.copy())
+    for before, amount in pairwise((0, *pulls)):
+        problem.ramp(lambda value: setattr(pull, "value", [value, value / 2]), amount, start=before)
         fields.append(u.x.array.reshape(-1, 2).copy())
         forces.append([problem.reaction(bcs[1])[0]])
     plastic = replace(experiment, displacement=torch.tensor(np.array(fields)), readings=torch.tensor(forces).double())

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fem_ml.discovery.sources import CurveSource, Source
 from fem_ml.laws import tensors
+from fem_ml.learn.experiment import Experiment
 from fem_ml.learn.simulation import Simulator
 from fem_ml.specimens.grips import best_rotation
 
@@ -61,8 +62,8 @@ def require_agreement(source: Source, exact: bool) -> None:
     """Raise unless the last simulation, with the most flexible law, explains the data. `exact`: to within noise."""
     agreement = Agreement.of(source)
     doubtful = max(agreement.drift or 0, agreement.force_error / 3) > _SUSPICIOUS
-    if doubtful and (cause := evident_cause(source, margin=1.0) or _hysteresis(source)):
-        raise ValueError(f"no elastic law explains {source.name}: {cause}")
+    if doubtful:
+        rule_out_likely_causes(source)
     if not exact and yields(source):
         raise ValueError(
             f"no elastic law explains {source.name}: it yields at small strains, as a plastic material does"
@@ -72,6 +73,12 @@ def require_agreement(source: Source, exact: bool) -> None:
             f"no elastic law explains {source.name}: the best {fault}. The material may be plastic or viscous; "
             "otherwise check the grips, the kinematics and which force belongs to which step"
         )
+
+
+def rule_out_likely_causes(source: Source) -> None:
+    """Of a fit that went badly: raise if the measurements suggest why."""
+    if cause := evident_cause(source, margin=1.0) or _hysteresis(source):
+        raise ValueError(f"no elastic law explains {source.name}: {cause}")
 
 
 def evident_cause(source: Source, margin: float = 2.0) -> str | None:
@@ -85,7 +92,7 @@ def evident_cause(source: Source, margin: float = 2.0) -> str | None:
     def imbalance(field: Tensor) -> float:
         return ((stiffness.follow(field[None])[0][0] - field).norm() / (field - field.mean(0)).norm()).item()
 
-    readings = torch.einsum("gnd,snd->sg", experiment.gauges, stiffness.follow(fields)[1])
+    readings = _linear_readings(experiment)
     work = (readings * experiment.readings).sum(0)
     for cause, (order, signs) in _MIX_UPS.items():
         if imbalance(heaviest[:, order[:d]] * heaviest.new_tensor(signs[:d])) < imbalance(heaviest) / margin:
@@ -114,7 +121,7 @@ def _hysteresis(source: Source) -> str | None:
     if isinstance(source, CurveSource):
         motions, forces = source.curve.stretch[:, None] - 1, source.curve.stress[:, None]
     else:
-        motions, forces = source.replay.readings.cpu().numpy(), source.experiment.readings.cpu().numpy()
+        motions, forces = _linear_readings(source.experiment).cpu().numpy(), source.experiment.readings.cpu().numpy()
     sizes, loads = (
         np.linalg.norm(values, axis=1) / np.linalg.norm(values, axis=1).max() for values in (motions, forces)
     )
@@ -124,6 +131,12 @@ def _hysteresis(source: Source) -> str | None:
             "a step with more deformation carries less force than another, as in a plastic, viscous or damaged material"
         )
     return None
+
+
+def _linear_readings(experiment: Experiment) -> Tensor:
+    """(s, g): what the load cells would show of a linear body."""
+    forces = Simulator(experiment).linear().follow(experiment.displacement)[1]
+    return torch.einsum("gnd,snd->sg", experiment.gauges, forces)
 
 
 def _ratio(errors: np.ndarray, values: np.ndarray) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fem_ml import laws
 from fem_ml.discovery.agreement import yields
+from fem_ml.discovery.claims import instability
 from fem_ml.discovery.estimator import sampled
 from fem_ml.discovery.result import Discovery
 from fem_ml.discovery.sources import CurveSource, FieldSource, Source
@@ -41,6 +42,11 @@ def caveats(found: Discovery, sources: Sequence[Source]) -> list[str]:
     if outside := max((source.view(law).reach(sampled(source)) > 1).double().mean().item() for source in sources):
         notes.append(
             f"The law would be unstable at the outermost {outside:.1%} of the strains, and claims only the rest."
+        )
+    if unstable := instability(law, sources):
+        notes.append(
+            f"The law is not strongly elliptic at {unstable:.1%} of the strains probed within its range, as where "
+            "stiff fibres are compressed. A solution that reaches those may depend on its mesh."
         )
     if any(map(yields, sources)):
         notes.append("The material softens as a plastic one would. Only an unloading step can show that it is elastic.")

@@ -4,8 +4,8 @@ import copy
 from dataclasses import dataclass
 
 from fem_ml import laws
-from fem_ml.discovery.agreement import require_agreement
-from fem_ml.discovery.claims import cover, cover_stably
+from fem_ml.discovery.agreement import require_agreement, rule_out_likely_causes
+from fem_ml.discovery.claims import cover, cover_stably, instability
 from fem_ml.discovery.classical import CLASSICAL, Start
 from fem_ml.discovery.estimator import Estimate, Estimator
 from fem_ml.discovery.networks import Networks
@@ -14,6 +14,8 @@ from fem_ml.discovery.simplest import simplest
 from fem_ml.specimens import Specimen
 
 _FAMILIES = {"auto": None, "isotropic": 0, "one-fibre": 1, "two-fibres": 2}
+# Stiff fibres kink where they are compressed, so a true law can be unstable at a few of its own data's strains.
+_RARE = 0.02
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Choice:
             estimate = estimator.fit(formula)
         elif not cover_stably(network, estimator.sources):
             estimate = estimator.average(network, neurons=False)
-        if not cover_stably(estimate.law, estimator.sources):
+        if not cover_stably(estimate.law, estimator.sources) and instability(estimate.law, estimator.sources) > _RARE:
             raise ValueError(
                 "the best law is unstable within the measured strains; is the material plastic or damaged?"
             )
@@ -84,7 +86,12 @@ class Choice:
             )
         estimates = []
         for incompressible in said or ([True, False] if sheets and self.law != "linear" else [False]):
-            estimates.append(Networks(estimator, bool(incompressible), self.seed).fit(families))
+            try:
+                estimates.append(Networks(estimator, bool(incompressible), self.seed).fit(families))
+            except ValueError:
+                for source in estimator.sources:
+                    rule_out_likely_causes(source)
+                raise
             if estimates[-1].weighted.explained():
                 break
         # Compressibility has to halve what is not white noise in the misfit.

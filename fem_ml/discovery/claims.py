@@ -31,14 +31,21 @@ def cover(law: laws.Law, sources: Sequence[Source]) -> None:
     law.coverage = laws.Coverage.around(strains(), law.kinematics, _is_isotropic(law))
 
 
+def instability(law: laws.Law, sources: Sequence[Source]) -> float:
+    """The largest share of probe strains, of any source, at which the law is unstable within its coverage."""
+    return max(unstable_share(source.view(law), source.gradients()) for source in sources)
+
+
 def cover_stably(law: laws.Law, sources: Sequence[Source]) -> bool:
-    """The same, less the outermost strains if the law is unstable there. False if that would lose too many."""
+    """`cover`, less the outermost strains if that leaves the law stable. Says whether it is."""
     cover(law, sources)
     assert law.coverage is not None
+    whole = law.coverage.bounds.clone()
     for _ in range(_SHRINKINGS):
-        if not any(unstable_share(source.view(law), source.gradients()) for source in sources):
+        if not instability(law, sources):
             return True
         law.coverage.bounds *= _SHRINK
+    law.coverage.bounds.copy_(whole)
     return False
 
 

@@ -61,7 +61,9 @@ class Networks:
         estimate = self.estimator.average(law, iterations=3)
         while len(law.fibres) < (2 if families is None else families):
             direction, gain = self._likeliest_fibre(law)
-            if families is None and gain < _DECISIVE:
+            # One family can mimic much of a second, and what it leaves then passes for correlated noise.
+            needed = 0 if len(law.fibres) and max(estimate.weighted.redundancies) > 1 else _DECISIVE
+            if families is None and gain <= needed:
                 break
             wider = self.widened(law, [*law.directions().tolist(), direction])
             trial = self.estimator.average(wider, iterations=8)

@@ -89,15 +89,16 @@ class FieldSource:
             sums, squares = sums + patches @ rows.cpu().numpy(), squares + (patches * patches).sum(1)
         scales = np.split(np.column_stack([sums, squares]), 3 * np.cumsum(_PATCHES[:-1]))
         filled = [scale[scale[:, -1] > 0] for scale in scales]
+        field_doubt, gauge_doubt = _MESH_DOUBT**2 * self.replay.mesh_error()
         field_rows = Rows(
             torch.linalg.qr(torch.cat(triangles), "r")[1].cpu().numpy(),
             self.replay.rows - self.forces.size,
             float(np.sqrt(np.mean(amplitudes**2))),
             [scale[:, :-1] / np.sqrt(scale[:, -1:]) for scale in filled],
-            systematic=_MESH_DOUBT**2 * self.replay.mesh_error(),
+            systematic=field_doubt,
         )
         matrix, shared = torch.cat(gauges).cpu().numpy(), torch.block_diag(*inherited).cpu().numpy()
-        return [field_rows, Rows(matrix, self.forces.size, float(abs(self.forces).max()), inherited=shared)]
+        return [field_rows, Rows(matrix, self.forces.size, float(abs(self.forces).max()), inherited=shared, systematic=gauge_doubt)]
 
     def _added(self, extra: Law, grad_u: Tensor) -> Tensor:
         """A compressible sheet's thickness is left as it is, which is near enough to rank what might be added."""

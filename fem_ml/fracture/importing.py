@@ -41,8 +41,8 @@ def import_runs(
     """A run for each XDMF, PVD or Exodus file, and for each set of numbered VTU files, into the file `path`.
 
     `damage` and `stress` name point or cell fields; stress is one tensor, or xx, yy and xy, by default
-    the field "stress" or else zero. `cells` span the width of the fine grid. `frames` picks that many, evenly in time. A point is
-    cracked above `threshold`. `scale` is the files' unit of length in metres.
+    the field "stress" or else zero. `cells` span the width of the fine grid. `frames` picks that many, evenly
+    in time. A point is cracked above `threshold`. `scale` is the files' unit of length in metres.
     """
     # Here, because it loads torch, which the simulator does without.
     from fem_ml.specimens.series import open_series

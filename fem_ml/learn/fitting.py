@@ -125,6 +125,7 @@ def fit(
             displacements.simulate()
             if not displacements.allow_for_mesh():
                 displacements = DisplacementMisfit(law, sample)
+                displacements.simulate()
             descend(steady(displacements), names, iterations // 6, 1 / sample.displacement.numel())
             fields = displacements.simulate()[0]
         law.coverage = Coverage.around(

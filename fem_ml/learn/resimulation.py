@@ -98,15 +98,15 @@ class Resimulation:
         field, gauges, _ = self._refitted(case, field, gauges[:, None])
         return field[:, 0], gauges[:, 0]
 
-    def mesh_error(self) -> float:
-        """The sum of squares of the displacement errors that are put down to the mesh."""
-        total = 0.0
-        for case, (field, _) in enumerate(self._mesh_errors):
+    def mesh_error(self) -> np.ndarray:
+        """The sums of squares of the errors that are put down to the mesh: of displacements, and of load cells."""
+        totals = np.zeros(2)
+        for case, (field, readings) in enumerate(self._mesh_errors):
             mode, seen = self._observe(case, torch.stack([field, self._states[case].displacement], -1)).T
             amount = mode @ (self._measured(case) - seen) / (mode @ mode + 1e-300)
             # All of the error is up to twice what one refinement removes. More than that is not the mesh's.
-            total += (amount.clamp(0, 2) ** 2 * mode @ mode).item()
-        return total
+            totals += [(amount.clamp(0, 2) * errors).square().sum().item() for errors in (mode, readings)]
+        return totals
 
     def unknowns(self, case: int) -> np.ndarray:
         """(m,): for each displacement value, the nearest of the n d nodal components."""

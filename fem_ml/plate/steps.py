@@ -91,6 +91,7 @@ def run(
 
 def _train(directory: Path, chosen: Settings, overwrite: bool) -> Path:
     training, _ = PlateData.read(directory / "data.h5")
+    chosen.require_suited(training.material)
     settings = {"data": training.digest(), **chosen.model_dump()}
     law_file, record_file = directory / "law.safetensors", directory / "training.json"
     if law_file.exists() and not overwrite:
