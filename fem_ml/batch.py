@@ -14,12 +14,12 @@ from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 
 from fem_ml import batch_file, journal
-from fem_ml.atomic import replacing
 from fem_ml.batch_file import Batch
 from fem_ml.journal import Journal, Sample
 from fem_ml.parallel import fair_threads, on_root, together
 from fem_ml.progress import progress
 
+MOST_SAMPLES = 10**8
 Sampler = Callable[[np.random.Generator], Mapping[str, Any]]
 
 
@@ -46,6 +46,8 @@ def generate(
     path, reserved = Path(path), {*batch_file.RESERVED, "count", "seed"} & set(attributes or {})
     if not (isinstance(count, int | np.integer) and isinstance(seed, int | np.integer) and count > 0 and seed >= 0):
         raise ValueError(f"count must be a positive integer and seed a non-negative one, not {count!r} and {seed!r}")
+    if count > MOST_SAMPLES:
+        raise ValueError(f"a batch holds at most {MOST_SAMPLES:,} samples, not {count:,}")
     if reserved:
         raise ValueError(f"attribute names {sorted(reserved)} are reserved")
     run = _Run(sample, path, {**(attributes or {}), "count": count, "seed": seed})
@@ -91,9 +93,8 @@ class _Run:
             return None
         else:
             self._discard_journals()
-            settings = self._attributes | {"fingerprint": _fingerprint(self._sample)}
-            with replacing(self._settings) as scratch:
-                batch_file.create(scratch, settings).close()
+            with batch_file.writing(self._settings, self._attributes) as file:
+                file.attrs["fingerprint"] = _fingerprint(self._sample)
         with self._journals() as journals:
             return ~self._finished(journals)
 

@@ -1,7 +1,8 @@
 """The HDF5 file of a finished batch: one dataset for each key, and attributes that say how it was made."""
 
 import heapq
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import batched, groupby
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from fem_ml.atomic import replacing
+from fem_ml import hdf5
 from fem_ml.journal import Journal
 
 FORMAT_VERSION = 1
@@ -27,27 +28,15 @@ class Batch:
     failures: dict[int, str]
 
 
-def create(path: Path, attributes: Mapping[str, Any]) -> h5py.File:
-    # Older HDF5 layouts cannot hold attributes above 64 kB.
-    file = h5py.File(path, "w", libver=("v110", "v110"))
-    file.attrs.update({**attributes, "format": "fem-ml batch", "version": FORMAT_VERSION})
-    return file
+@contextmanager
+def writing(path: str | Path, attributes: Mapping[str, Any]) -> Iterator[h5py.File]:
+    with hdf5.writing(path, "fem-ml batch", FORMAT_VERSION) as file:
+        file.attrs.update(attributes)
+        yield file
 
 
 def open_batch(path: str | Path) -> h5py.File:
-    if not Path(path).is_file():
-        raise FileNotFoundError(f"{path} does not exist")
-    try:
-        file = h5py.File(path)
-    except OSError as error:
-        raise ValueError(f"{path} is not a readable HDF5 file: {error}") from error
-    kind, version = file.attrs.get("format"), file.attrs.get("version")
-    if kind == "fem-ml batch" and version <= FORMAT_VERSION:
-        return file
-    file.close()
-    if kind != "fem-ml batch":
-        raise ValueError(f"{path} was not written by fem_ml.generate")
-    raise ValueError(f"{path} has format version {version}; upgrade fem-ml to read it")
+    return hdf5.open_checked(path, "fem-ml batch", FORMAT_VERSION)
 
 
 def summary(path: Path) -> Batch:
@@ -68,7 +57,7 @@ def merge(journals: list[Journal], path: Path, attributes: Mapping[str, Any], fi
     for index, other in shapes:
         require_same_shapes(shapes[0], (index, other))
 
-    with replacing(path) as scratch, create(scratch, attributes) as file:
+    with writing(path, attributes) as file:
         file.attrs["failed"] = np.array(list(failures), np.int64)
         file.attrs["failure_messages"] = np.array(list(failures.values()), h5py.string_dtype())
         for column, (name, shape) in enumerate(shapes[0][1].items()):

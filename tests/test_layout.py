@@ -8,11 +8,12 @@ from programs import ROOT, run
 
 LAYERS = [
     {"atomic", "parallel", "progress", "journal", "laws", "settings"},
-    {"resuming", "paraview"},
+    {"hdf5", "resuming", "paraview", "model_files"},
     {"batch_file", "learn", "bridge"},
-    {"batch", "model_files", "specimens", "report"},
+    {"batch", "specimens", "report"},
     {"plate", "discovery", "fracture"},
     {"cli"},
+    {"__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 

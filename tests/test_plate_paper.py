@@ -12,7 +12,7 @@ from twins import displacement, unit_mesh
 
 import fem_ml
 from fem_ml import laws, learn, plate
-from fem_ml.plate import measures, preset
+from fem_ml.plate import measures
 from fem_ml.plate.data import PlateData, load_patterns, read_plate_mesh
 from fem_ml.plate.grid import Grid
 from fem_ml.plate.materials import MATERIALS
@@ -83,7 +83,7 @@ def test_the_preset_has_the_papers_layers_and_its_loss_falls(linear):
 
 
 def test_an_interrupted_preset_ends_as_an_uninterrupted_one(linear, tmp_path, monkeypatch):
-    monkeypatch.setattr(preset, "_SNAPSHOT_SECONDS", 0)
+    monkeypatch.setattr("fem_ml.resuming.INTERVAL", 0)
     data, settings = PlateData.read(linear / "data.h5")[0], plate.Settings(preset="paper", law="matrix", epochs=30)
     calls = iter(range(12))
     with pytest.raises(StopIteration):

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import h5py
 import numpy as np
 from dolfinx import fem
 
-from fem_ml.atomic import replacing
+from fem_ml import hdf5
 from fem_ml.bridge.system import System
 from fem_ml.parallel import on_root, together
 
@@ -44,8 +43,7 @@ class Checkpoint:
         def write() -> None:
             assert parts is not None
             order = np.argsort(np.concatenate([cells for cells, _ in parts]))
-            with replacing(path) as scratch, h5py.File(scratch, "w") as file:
-                file.attrs.update(format="fem-ml checkpoint", version=FORMAT_VERSION)
+            with hdf5.writing(path, "fem-ml checkpoint", FORMAT_VERSION) as file:
                 for name in parts[0][1]:
                     file[name] = np.concatenate([arrays[name] for _, arrays in parts])[order]
 
@@ -55,11 +53,7 @@ class Checkpoint:
     def read(cls, system: System, path: str | Path) -> "Checkpoint":
         cells, corners = _identity(system)
         count = system.comm.allreduce(len(cells))
-        with together(system.comm), h5py.File(path) as file:
-            if file.attrs.get("format") != "fem-ml checkpoint":
-                raise ValueError(f"{path} is not a fem-ml checkpoint")
-            if file.attrs["version"] > FORMAT_VERSION:
-                raise ValueError(f"{path} has format version {file.attrs['version']}; upgrade fem-ml to read it")
+        with together(system.comm), hdf5.open_checked(path, "fem-ml checkpoint", FORMAT_VERSION) as file:
             same_size = file["corners"].shape == (count, *corners.shape[1:])
             if not same_size or not np.allclose(
                 file["corners"][:][cells], corners, 0, 1e-10 * abs(corners).max(initial=0)

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import fem_ml
-from fem_ml.cli.options import Overwrite, Seed
-from fem_ml.cli.printing import say
+from fem_ml.cli.options import Output, Overwrite, Seed
+from fem_ml.cli.printing import say, show
 
 app = typer.Typer(
     help="Brittle fracture: simulate, import and predict it.", no_args_is_help=True, rich_markup_mode=None
@@ -57,6 +57,65 @@ def import_(
         overwrite=overwrite,
     )
     say(f"Runs: {output}")
+
+
+@app.command()
+def train(
+    runs: Annotated[list[Path], typer.Argument(help="HDF5 files of runs, all of one plate.")],
+    output: Output,
+    model: Annotated[
+        str, typer.Option(help="st-lstm or direct; of the paper's, st-lstm, conv-lstm or lstm.")
+    ] = "st-lstm",
+    preset: Annotated[str, typer.Option(help="default, or paper for the paper's models.")] = "default",
+    minutes: Annotated[float, typer.Option(help="The most time to take.")] = 60.0,
+    steps: Annotated[int | None, typer.Option(help="Train this many steps, which is reproducible.")] = None,
+    width: Annotated[int | None, typer.Option(help="Channels of the network.")] = None,
+    layers: Annotated[int | None, typer.Option(help="Recurrent layers.")] = None,
+    derivatives: Annotated[bool | None, typer.Option(help="Whether the paper's models use those of stress.")] = None,
+    loss: Annotated[list[str] | None, typer.Option(metavar="NAME=WEIGHT", help="Reweigh a term of the loss.")] = None,
+    batch: Annotated[int | None, typer.Option(help="Runs in each step, over all processes.")] = None,
+    validation: Annotated[int | None, typer.Option(help="Runs to keep out of training.")] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a surrogate; under torchrun, on several devices."""
+    losses = dict(term.partition("=")[::2] for term in loss or ())
+    network = {"model": model, "preset": preset, "width": width, "layers": layers, "derivatives": derivatives}
+    schedule = {"minutes": minutes, "steps": steps, "batch": batch, "validation": validation, "seed": seed}
+    say(f"Model: {fem_ml.fracture.train(runs, output, overwrite=overwrite, losses=losses, **network, **schedule)}")
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model file, or 'pretrained' for the default concrete plate.")],
+    plates: Annotated[Path, typer.Argument(help="Runs (.h5), a case (.toml), or a table of cracks: x0, y0, x1, y1.")],
+    output: File,
+    extrapolate: Annotated[bool, typer.Option("--extrapolate", help="Admit cracks unlike those in training.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Predict runs from their initial cracks."""
+    runs = fem_ml.fracture.open(
+        fem_ml.fracture.predict(model, plates, output, extrapolate=extrapolate, overwrite=overwrite)
+    )
+    if len(runs) == 1:
+        found = runs[0].quantities
+        limits = found.intervals.get("failure_time")
+        when = "none" if found.failure_time is None else f"after {found.failure_time:.3g} s"
+        say(f"Failure: {when}" + ("" if limits is None else f" (90%: {limits[0]:.3g} to {limits[1]:.3g} s)"))
+    say(f"Predicted: {output}")
+
+
+@app.command()
+def evaluate(
+    predicted: Annotated[Path, typer.Argument(help="What predict wrote.")],
+    runs: Runs,
+    output: Output,
+    against: Annotated[list[Path] | None, typer.Option(help="Another model's predictions.")] = None,
+    floor: Annotated[int, typer.Option(min=0, help="Plates to simulate again with slightly changed input.")] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score predictions beside two nulls, and write a report."""
+    show(fem_ml.fracture.evaluate(predicted, runs, output, against=against or (), floor=floor, overwrite=overwrite))
 
 
 @app.command()

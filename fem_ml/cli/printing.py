@@ -1,15 +1,17 @@
 """What commands print, once however many ranks run them."""
 
+import os
 from typing import TYPE_CHECKING
+
+from fem_ml.parallel import world
 
 if TYPE_CHECKING:
     from fem_ml.report import Report
 
 
 def is_root() -> bool:
-    from mpi4py import MPI
-
-    return MPI.COMM_WORLD.rank == 0
+    comm = world()
+    return comm.rank == 0 if comm else "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
 
 
 def say(text: str) -> None:

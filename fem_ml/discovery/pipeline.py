@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from fem_ml import laws
-from fem_ml.atomic import refuse_existing, replacing
+from fem_ml.atomic import ResultFolder, replacing
 from fem_ml.discovery import reporting
 from fem_ml.discovery.agreement import Agreement, evident_cause
 from fem_ml.discovery.caveats import caveats
@@ -43,7 +43,8 @@ def discover(
     elastic law reproduces the measurements.
     """
     choice, folder = Choice(copy.deepcopy(law), symmetry, seed), None if directory is None else Path(directory)
-    refuse_existing([folder / name for name in _FILES] if folder else [], overwrite)
+    if folder is not None:
+        ResultFolder(folder, _FILES).refuse_existing(overwrite)
     measured = [read_specimen(path) for path in ([specimens] if isinstance(specimens, str | Path) else specimens)]
     sources, pascals = _sources(measured)
     for source in sources:
@@ -59,13 +60,19 @@ def discover(
     found = Discovery(claimed, formula and formula.cpu(), estimate, agreements, units.stress_name(pascals))
     found.notes = caveats(found, sources)
     if folder is not None:
-        found.report = reporting.write(folder, found, sources)
-        (folder / "formula.py").unlink(missing_ok=True)
-        if formula is not None:
-            with replacing(folder / "formula.py") as scratch:
-                scratch.write_text(formula.ufl_source())
-        save(found.law, folder / "law.safetensors")
+        with ResultFolder(folder, _FILES).writing():
+            _write(folder, found, sources)
     return found
+
+
+def _write(folder: Path, found: Discovery, sources: list[Source]) -> None:
+    found.report = reporting.write(folder, found, sources)
+    if found.formula is None:
+        (folder / "formula.py").unlink(missing_ok=True)
+    else:
+        with replacing(folder / "formula.py") as scratch:
+            scratch.write_text(found.formula.ufl_source())
+    save(found.law, folder / "law.safetensors")
 
 
 def _sources(specimens: list[Specimen]) -> tuple[list[Source], float | None]:

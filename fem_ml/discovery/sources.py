@@ -98,7 +98,10 @@ class FieldSource:
             systematic=field_doubt,
         )
         matrix, shared = torch.cat(gauges).cpu().numpy(), torch.block_diag(*inherited).cpu().numpy()
-        return [field_rows, Rows(matrix, self.forces.size, float(abs(self.forces).max()), inherited=shared, systematic=gauge_doubt)]
+        return [
+            field_rows,
+            Rows(matrix, self.forces.size, float(abs(self.forces).max()), inherited=shared, systematic=gauge_doubt),
+        ]
 
     def _added(self, extra: Law, grad_u: Tensor) -> Tensor:
         """A compressible sheet's thickness is left as it is, which is near enough to rank what might be added."""

@@ -2,16 +2,17 @@
 
 import math
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
 
 from fem_ml.settings import Checked
 
-MOST_CELLS, MOST_VALUES, MOST_CELL_STEPS = 2**24, 2**29, 10**13
+MOST_CELLS, MOST_FRAMES, MOST_VALUES, MOST_CELL_STEPS = 2**24, 30_000, 2**29, 10**13
 #: From (x, y) to (x, y), with the origin at the plate's bottom left.
 Segment = tuple[tuple[float, float], tuple[float, float]]
+_Count = Annotated[int, Field(ge=0, le=10_000)]
 
 
 class Material(Checked):
@@ -58,8 +59,9 @@ class Loading(Checked):
 class RandomCracks(Checked):
     """Straight cracks that touch neither each other nor the plate's edges."""
 
-    count: int = Field(20, ge=0, le=10_000)
-    length: float = Field(0.2, gt=0)
+    #: Each is a value, or the least and the most: a plate then draws its count, and a crack its length.
+    count: _Count | tuple[_Count, _Count] = 20
+    length: pydantic.PositiveFloat | tuple[pydantic.PositiveFloat, pydantic.PositiveFloat] = 0.2
     #: In degrees from the x axis, each as likely as the others.
     angles: tuple[float, ...] = Field((0.0, 60.0, 120.0), min_length=1)
 
@@ -71,7 +73,7 @@ class Case(Checked):
     mesh: str | None = None
     #: Across the width. Cells are square.
     cells: int = Field(128, ge=2)
-    frames: int = Field(260, ge=2, le=30_000)
+    frames: int = Field(260, ge=2, le=MOST_FRAMES)
     #: Fine cells along each side of a frame's cell.
     coarsening: int = Field(4, ge=1)
     material: Material = Material()

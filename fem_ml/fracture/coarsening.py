@@ -8,16 +8,18 @@ from fem_ml.fracture.quantities import NEVER, root
 _PAPER_FACTOR, _PAPER_THRESHOLD = 8, 0.11
 
 
+def paper_shape(fine: tuple[int, ...]) -> tuple[int, int]:
+    return -(-fine[0] // _PAPER_FACTOR), -(-fine[1] // _PAPER_FACTOR)
+
+
 def coarsen_as_the_paper(onset: np.ndarray, frames: int) -> np.ndarray:
     """Lanczos resampling of each frame's cracks by a factor of 8, then a threshold of 0.11. Onset in, onset out."""
     from PIL import Image
 
-    size = [-(-cells // _PAPER_FACTOR) for cells in onset.shape[::-1]]
-    coarse = np.full(size[::-1], NEVER, np.int16)
+    shape = paper_shape(onset.shape)
+    coarse = np.full(shape, NEVER, np.int16)
     for frame in np.unique(onset[onset < frames])[::-1]:
-        image = Image.fromarray((onset <= frame).astype(np.float32)).resize(
-            (size[0], size[1]), Image.Resampling.LANCZOS
-        )
+        image = Image.fromarray((onset <= frame).astype(np.float32)).resize(shape[::-1], Image.Resampling.LANCZOS)
         coarse[np.asarray(image) > _PAPER_THRESHOLD] = frame
     return coarse
 

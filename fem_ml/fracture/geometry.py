@@ -22,7 +22,7 @@ class Geometry:
     @classmethod
     def of(cls, case: Case) -> "Geometry":
         case, solid = _from_mesh(case) if case.mesh else (case, np.ones(case.shape, bool))
-        solid &= ~rasterised(case, np.array(case.notches))
+        solid &= ~rasterised(case.shape, np.array(case.notches) / case.cell)
         if not (solid[0].any() and solid[-1].any()):
             raise ValueError("the plate needs flat edges at its top and bottom to be pulled by")
         return cls(case, solid)
@@ -32,27 +32,32 @@ class Geometry:
         cracks, cell = self.case.cracks, self.case.cell
         if not isinstance(cracks, RandomCracks):
             return np.array(cracks, float).reshape(-1, 2, 2)
-        placed = _place(~self.solid, cracks.count, cracks.length / cell, np.radians(cracks.angles), rng)
-        if len(placed) < cracks.count:
-            raise ValueError(f"{cracks.count} cracks of {cracks.length:g} m do not fit into the plate without touching")
+        counts, lengths = np.ravel(cracks.count), np.ravel(cracks.length) / cell
+        count = rng.integers(counts.min(), counts.max() + 1)
+        placed = _place(~self.solid, count, lengths.min(), lengths.max(), np.radians(cracks.angles), rng)
+        if len(placed) < count:
+            raise ValueError(f"{count} cracks of {cracks.length} m do not fit into the plate without touching")
         return placed * cell
 
 
-def rasterised(case: Case, segments: np.ndarray) -> np.ndarray:
-    """Segments (m, 2, 2) in metres -> the cells (ny, nx) that they cut."""
-    image = np.zeros(case.shape, bool)
-    draw_segments(image, segments.reshape(-1, 2, 2) / case.cell)
+def rasterised(shape: tuple[int, int], segments: np.ndarray) -> np.ndarray:
+    """Segments (m, 2, 2), in cells -> the cells (ny, nx) that they cut."""
+    image = np.zeros(shape, bool)
+    draw_segments(image, segments.reshape(-1, 2, 2))
     return image
 
 
 @njit(cache=True)
-def _place(void: np.ndarray, count: int, length: float, angles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _place(
+    void: np.ndarray, count: int, shortest: float, longest: float, angles: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     (ny, nx), blocked, placed, done = void.shape, void.copy(), np.empty((count, 2, 2)), 0
-    shares, gap = np.linspace(0, 1, 2 + int(length)), _CLEARANCE
+    shares, gap = np.linspace(0, 1, 2 + int(longest)), _CLEARANCE
     for _ in range(_ATTEMPTS * count):
         if done == count:
             break
         angle = angles[int(rng.random() * len(angles))]
+        length = rng.uniform(shortest, longest) if longest > shortest else longest
         dx, dy = length * np.cos(angle), length * np.sin(angle)
         x, y, clear = rng.random() * nx - dx / 2, rng.random() * ny - dy / 2, True
         for share in shares:

@@ -3,7 +3,7 @@
 Cracks never heal, so all frames of damage are one image: the `onset`, each cell's first cracked frame.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numba import njit
@@ -33,6 +33,8 @@ class Quantities:
     max_stress: np.ndarray
     #: When one crack first spans the width, or None if the plate never fails.
     failure_time: float | None
+    #: Of a prediction: the lower and upper limits (2, ...) of some of the above, by name. They hold 90% of plates.
+    intervals: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def survival(self) -> float:

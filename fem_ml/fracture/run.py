@@ -1,6 +1,6 @@
 """One plate's history."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,8 +23,6 @@ class Run:
     initial_cracks: np.ndarray
     #: On the fine grid. A prediction has none.
     fine_onset: np.ndarray | None = None
-    #: Of a prediction: the 5% and 95% limits (2, ...) of some quantities, by name.
-    intervals: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def damage(self) -> np.ndarray:

@@ -6,14 +6,14 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from fem_ml import batch_file
-from fem_ml.atomic import replacing
+from fem_ml import batch_file, hdf5
 from fem_ml.fracture.case import Case
 from fem_ml.fracture.quantities import Quantities, length_edges
 from fem_ml.fracture.run import Run
 
 FORMAT_VERSION = 1
 _SERIES = ("times", "crack_count", "length_counts", "damaged_fraction", "max_stress")
+_OTHERS = ("onset", "stress", "stress_scale", "initial_cracks", "failure_time")
 _LARGEST, _MOST_BYTES = np.iinfo(np.int16).max, 2**32
 
 
@@ -25,18 +25,20 @@ class Runs(Sequence[Run]):
         attributes = self.file.attrs
         if "runs_version" not in attributes:
             raise ValueError(f"{path} does not hold fracture runs")
-        if attributes["runs_version"] > FORMAT_VERSION:
-            raise ValueError(f"{path} has format version {attributes['runs_version']}; upgrade fem-ml to read it")
+        hdf5.require_version(self.file, "runs_version", FORMAT_VERSION)
+        hdf5.require_parts(self.file, (*_SERIES, *_OTHERS), ("case", "solid", "cell", "width"))
         if any(dataset.nbytes > _MOST_BYTES * len(dataset) for dataset in self.file.values()):
             raise ValueError(f"{path} declares runs of over {_MOST_BYTES:.3g} bytes each, which is the limit")
         #: What was simulated, or None for imported runs.
         self.case = Case.model_validate_json(attributes["case"]) if attributes["case"] else None
         #: (ny, nx) on the fine grid: where there is material.
-        self.solid, self.cell = attributes["solid"], float(attributes["cell"])
-        self._datasets = dict(self.file.items())
+        self.solid = attributes["solid"]
+        #: Of a frame's cell, and of the plate, in metres.
+        self.cell, self.width = float(attributes["cell"]), float(attributes["width"])
+        self.datasets = dict(self.file.items())
 
     def __len__(self) -> int:
-        return len(self._datasets["onset"])
+        return len(self.datasets["onset"])
 
     @overload
     def __getitem__(self, index: int) -> Run: ...
@@ -47,13 +49,17 @@ class Runs(Sequence[Run]):
             return [self[k] for k in range(len(self))[index]]
         if not -len(self) <= index < len(self):
             raise IndexError(f"{self.path} has {len(self)} runs, so none has the index {index}")
-        row = {name: dataset[index] for name, dataset in self._datasets.items()}
+        row = {name: dataset[index] for name, dataset in self.datasets.items()}
+        if broken := [name for name, value in row.items() if value.dtype.kind == "f" and not np.isfinite(value).all()]:
+            raise ValueError(f"{self.path}: {broken[0]} of run {index} holds NaN or infinity")
         failure = float(row["failure_time"]) if row["failure_time"] >= 0 else None
-        edges = length_edges(float(self.file.attrs["width"]))
-        quantities = Quantities(**{name: row[name] for name in _SERIES}, length_edges=edges, failure_time=failure)
         intervals = {name.removesuffix("_interval"): value for name, value in row.items() if name.endswith("_interval")}
+        series = {name: row[name] for name in _SERIES}
+        quantities = Quantities(
+            **series, length_edges=length_edges(self.width), failure_time=failure, intervals=intervals
+        )
         stress = row["stress"] * row["stress_scale"][:, None, None, None]
-        return Run(row["onset"], stress, quantities, self.cell, row["initial_cracks"], row.get("fine_onset"), intervals)
+        return Run(row["onset"], stress, quantities, self.cell, row["initial_cracks"], row.get("fine_onset"))
 
     def __enter__(self) -> Self:
         return self
@@ -80,13 +86,13 @@ def packed(run: Run) -> dict[str, np.ndarray]:
         "failure_time": np.array(-1.0 if failure is None else failure),
         **{name: getattr(run.quantities, name) for name in _SERIES},
         **({} if run.fine_onset is None else {"fine_onset": run.fine_onset}),
-        **{f"{name}_interval": limits for name, limits in run.intervals.items()},
+        **{f"{name}_interval": limits for name, limits in run.quantities.intervals.items()},
     }
 
 
 def write(path: str | Path, runs: Iterable[Run], count: int, shared: dict[str, Any]) -> Path:
     """One run at a time. `shared` is read last, so that making the runs may fill it in."""
-    with replacing(path) as scratch, batch_file.create(scratch, {"count": count}) as file:
+    with batch_file.writing(path, {"count": count}) as file:
         for index, run in enumerate(runs):
             for name, values in packed(run).items():
                 file.require_dataset(name, (count, *values.shape), values.dtype)[index] = values

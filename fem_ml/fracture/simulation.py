@@ -21,6 +21,12 @@ def plate(case: Case | str | Path | None = None, seed: int = 0) -> Plate:
     return _cracked(Geometry.of(as_case(case)), np.random.default_rng(seed))
 
 
+def random_cracks(count: int, case: Case | str | Path | None = None, seed: int = 0) -> list[np.ndarray]:
+    """That many patterns of a case's random cracks, each as segments (m, 2, 2) in metres."""
+    geometry, rng = Geometry.of(as_case(case)), np.random.default_rng(seed)
+    return [geometry.draw_cracks(rng) for _ in range(count)]
+
+
 def simulate(case: Case | str | Path | None = None, seed: int = 0) -> Run:
     """One run of a case or its TOML file; by default, the concrete plate. `seed` places random cracks."""
     ready = plate(case, seed)
@@ -53,4 +59,4 @@ def as_case(case: Case | str | Path | None) -> Case:
 
 
 def _cracked(geometry: Geometry, rng: np.random.Generator) -> Plate:
-    return Plate(geometry, rasterised(geometry.case, geometry.draw_cracks(rng)))
+    return Plate(geometry, rasterised(geometry.case.shape, geometry.draw_cracks(rng) / geometry.case.cell))

@@ -37,6 +37,8 @@ class Mesh:
             raise ValueError("a mesh needs linear triangles or quadrilaterals in 2D, tetrahedra or hexahedra in 3D")
         if not np.isfinite(self.points).all():
             raise ValueError("the mesh has a point with NaN or infinite coordinates")
+        if not 0 <= self.cells.min() <= self.cells.max() < len(self.points):
+            raise ValueError("the cells refer to points that the mesh lacks")
         determinants = np.linalg.det(self.jacobians())
         broken = np.flatnonzero((determinants * determinants[:, :1] <= 0).any(1))
         if len(broken):

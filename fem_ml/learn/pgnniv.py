@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +15,9 @@ from fem_ml.learn.fitting import Fit, fit, learn_law
 from fem_ml.learn.load_map import LoadMap
 from fem_ml.learn.predictor import Predictor, network
 from fem_ml.learn.soap import Soap
+from fem_ml.model_files import packed, unpacked
 from fem_ml.progress import progress
+from fem_ml.resuming import Snapshot
 
 _MODES, _BATCH, _RATE, _VALIDATION_SHARE = 64, 256, 4e-3, 0.1
 
@@ -44,27 +47,35 @@ def train(
     hidden: Sequence[int] = (64, 64, 64),
     seed: int = 0,
     show_progress: bool = True,
+    snapshot: Snapshot | None = None,
 ) -> PGNNIV:
     """Train on load cases whose supports stay at rest. The last tenth of them validates Y.
 
     H is an energy network, or the given `law`, whose parameters are fitted in place. `iterations` limits
-    H's optimiser and `steps` is the length of Y's.
+    H's optimiser and `steps` is the length of Y's. With a `snapshot`, a run that was killed keeps a finished H,
+    and Y goes on where it was.
     """
     if len(experiment) < 4:
         raise ValueError(f"Y needs at least 4 load cases to train and validate on, not {len(experiment)}")
     if experiment.displacement[:, experiment.held].square().mean() > 0.04 * experiment.displacement.square().mean():
         raise ValueError("Y predicts from forces alone, so the supports must stay at rest; use learn_law for H")
-    if law is None:
+    snapshot, device = snapshot or Snapshot(None, {}), experiment.body.device
+    state = snapshot.restore(device) or {}
+    if state:
+        found = Fit(unpacked(state["law"][0], state["law"][1], law).to(device), state["misfits"], state["noisy"])
+    elif law is None:
         found = learn_law(
             experiment, kinematics, setting, iterations=iterations, seed=seed, show_progress=show_progress
         )
     else:
         found = fit(law, experiment, iterations=iterations, show_progress=show_progress)
+    state |= {"law": packed(found.law), "misfits": found.history, "noisy": found.noisy}
+    snapshot.store(state)
     loaded = experiment[(experiment.loads * ~experiment.held).flatten(1).any(1)]
     with torch.no_grad():
         predictor, weights = _reduced(loaded, hidden, seed)
         loss = _Loss(predictor, found.law, loaded, weights)
-    return PGNNIV(predictor, found, _optimise(predictor, loss, steps, seed, show_progress))
+    return PGNNIV(predictor, found, _optimise(predictor, loss, steps, seed, show_progress, snapshot, state))
 
 
 def principal_directions(rows: Tensor, tolerance: float, seed: int) -> Tensor:
@@ -149,14 +160,25 @@ class _Loss:
         return ((self._weights[cases] * error.square()).sum() + imbalance.square().sum()) / len(error)
 
 
-def _optimise(predictor: Predictor, loss: _Loss, steps: int, seed: int, show_progress: bool) -> list[float]:
+def _optimise(
+    predictor: Predictor,
+    loss: _Loss,
+    steps: int,
+    seed: int,
+    show_progress: bool,
+    snapshot: Snapshot,
+    state: dict[str, Any],
+) -> list[float]:
     """Keeps the weights that did best on the validation cases."""
-    layers = [layer.detach().float().requires_grad_() for layer in predictor.layers]
+    layers = [layer.detach().float().requires_grad_() for layer in state.get("layers", predictor.layers)]
     training = len(loss.inputs) - math.ceil(_VALIDATION_SHARE * len(loss.inputs))
     starts = torch.randint(1 - _BATCH, training, (steps,), generator=torch.Generator().manual_seed(seed))
-    optimiser, history = Soap(layers), list[float]()
+    optimiser, history, first = Soap(layers), state.setdefault("history", []), state.get("step", 0)
+    if first:
+        optimiser.load_state_dict(state["optimiser"])
+        predictor.load_state_dict(state["best"])
     with progress("predictor Y", steps, show_progress) as report:
-        for step, start in enumerate(starts.clamp(0, max(0, training - _BATCH)).tolist()):
+        for step, start in enumerate(starts.clamp(0, max(0, training - _BATCH)).tolist()[first:], first):
             value = loss(layers, slice(start, min(start + _BATCH, training)))
             rate = _RATE * min(1, (step + 1) / 50) * (1 - step / steps)
             optimiser.step(torch.autograd.grad(value.log(), layers), rate)
@@ -167,4 +189,7 @@ def _optimise(predictor: Predictor, loss: _Loss, steps: int, seed: int, show_pro
                         for stored, layer in zip(predictor.layers, layers, strict=True):
                             stored.copy_(layer)
                 report(step + 1, f"validation error {min(history):.1e}")
+            if snapshot.is_due():
+                parts = {"layers": layers, "optimiser": optimiser.state_dict(), "best": predictor.state_dict()}
+                snapshot.store(state | parts | {"step": step + 1})
     return history

@@ -3,6 +3,8 @@
 On small regression networks it gets to errors some ten times below Adam's in the same time.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -16,13 +18,21 @@ class Soap:
         self._covariances = [[matrix.new_zeros(size, size) for size in matrix.shape] for matrix in matrices]
         self._bases: list[list[Tensor]] = []
 
+    def state_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_matrices"}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
     @torch.no_grad()
     def step(self, gradients: tuple[Tensor, ...], rate: float) -> None:
         for (rows, columns), gradient in zip(self._covariances, gradients, strict=True):
             rows.addmm_(gradient, gradient.T, beta=_MEMORY)
             columns.addmm_(gradient.T, gradient, beta=_MEMORY)
         if self._steps % _REFRESH == 0:
-            self._bases = [[torch.linalg.eigh(c.double())[1].to(c) for c in pair] for pair in self._covariances]
+            self._bases = [
+                [torch.linalg.eigh(c.double())[1].to(c).contiguous() for c in pair] for pair in self._covariances
+            ]
         self._steps += 1
         rate *= (1 - _MEMORY**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
 

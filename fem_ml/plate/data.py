@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import h5py
 import numpy as np
 
 from fem_ml.batch_file import open_batch
+from fem_ml.hdf5 import require_parts
 from fem_ml.learn import Equilibrium, Experiment, Mesh, body_load, surface_load
 from fem_ml.plate.materials import Material, material_named
 from fem_ml.specimens.mesh_files import read_mesh
@@ -17,6 +19,7 @@ from fem_ml.specimens.mesh_files import read_mesh
 #: The symmetry edges, which hold x and y, and then the loaded edges.
 EDGES = ("left", "bottom", "right", "top")
 SYMMETRY = ("left", "bottom", "back")
+_ARRAYS = ("tractions", "loads", "displacement")
 _TRAINING_SHARE = 0.8
 
 
@@ -39,7 +42,11 @@ def attributes(material: Material, mesh: Mesh) -> dict[str, Any]:
 def stored_mesh(file: h5py.File) -> Mesh:
     if "left edge" not in file.attrs:
         raise ValueError(f"{file.filename} does not hold plate data")
-    return Mesh(file.attrs["points"], file.attrs["cells"], {name: file.attrs[f"{name} edge"] for name in EDGES})
+    require_parts(file, _ARRAYS, ["material", "points", "cells", *(f"{name} edge" for name in EDGES)])
+    try:
+        return Mesh(file.attrs["points"], file.attrs["cells"], {name: file.attrs[f"{name} edge"] for name in EDGES})
+    except ValueError as error:
+        raise ValueError(f"{file.filename}: {error}") from error
 
 
 def supports(mesh: Mesh) -> np.ndarray:
@@ -89,9 +96,12 @@ class PlateData:
             mesh = stored_mesh(file)
             split, material = int(_TRAINING_SHARE * len(file["loads"])), material_named(file.attrs["material"])
             training, test = (
-                cls(material, mesh, *(file[name][part] for name in ("tractions", "loads", "displacement")))
+                cls(material, mesh, *(file[name][part] for name in _ARRAYS))
                 for part in (slice(split), slice(split, None))
             )
+        for name, part in product(_ARRAYS, (training, test)):
+            if not np.isfinite(getattr(part, name)).all():
+                raise ValueError(f"{path}: {name} holds NaN or infinity")
         return training, test
 
     def first(self, count: int) -> "PlateData":

@@ -24,7 +24,6 @@ _Y_HIDDEN = {"small": [50] * 4, "finite": [9, 3, 3, 9]}
 _H_LAYERS: dict[str, tuple[list[int], Activation]] = {"small": ([100] * 7, "tanh"), "finite": ([60] * 5, "relu")}
 # The loss is recorded after at least this many steps. It has settled when the last half of the records gains 1%.
 _RECORD_STEPS, _LEAST_RECORDS, _GAIN = 400, 200, 0.01
-_SNAPSHOT_SECONDS = 5.0
 
 
 class Training:
@@ -81,7 +80,7 @@ class Training:
             self._both.load_state_dict(state["weights"])
             self._optimiser.load_state_dict(state["optimiser"])
         stride = math.ceil(_RECORD_STEPS / math.ceil(len(self._inputs) / self._recipe.batch))
-        stored, losses = state["seconds"], state["losses"]
+        losses = state["losses"]
         with progress("the paper's method, seconds", math.ceil(seconds)) as report:
             while state["seconds"] < seconds and state["epoch"] != epochs and not _settled(losses):
                 started, loss = time.perf_counter(), self._epoch(state["epoch"])
@@ -92,8 +91,7 @@ class Training:
                 report(int(state["seconds"]), f"loss {loss:.2e}")
                 if watch:
                     watch(self._result(losses), state["seconds"])
-                if state["seconds"] > stored + _SNAPSHOT_SECONDS:
-                    stored = state["seconds"]
+                if snapshot.is_due():
                     state |= {"weights": self._both.state_dict(), "optimiser": self._optimiser.state_dict()}
                     snapshot.store(state)
         result, body = self._result(losses), self._experiment.body

@@ -1,23 +1,20 @@
 """The plate's steps. They share one folder, and each is collective over all ranks."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 
-from fem_ml import batch
-from fem_ml.atomic import replacing
 from fem_ml.batch_file import Batch
-from fem_ml.model_files import load, save
-from fem_ml.parallel import on_root
+from fem_ml.model_files import save
+from fem_ml.parallel import once
 from fem_ml.plate import data
 from fem_ml.plate.data import PlateData
 from fem_ml.plate.materials import material_named
+from fem_ml.plate.surrogate import trained_models
 from fem_ml.plate.training import Settings
 from fem_ml.report import Report
-from fem_ml.resuming import Snapshot
+from fem_ml.resuming import TrainingFolder, read_record
 
 MESHES = Path(__file__).parent / "meshes"
 
@@ -37,6 +34,7 @@ def generate(
     `mesh` is a file whose edges are tagged left, bottom, right and top; the default is the paper's grid.
     `all_loads` adds shear tractions and body forces to the paper's normal tractions.
     """
+    from fem_ml import batch
     from fem_ml.plate.model import Plate, ReferenceSolver, paper_mesh
 
     chosen = material_named(material)
@@ -60,7 +58,7 @@ def train(directory: str | Path, *, overwrite: bool = False, **settings: Any) ->
     `settings` are those of `Settings`. It writes law.safetensors (H), predictor.safetensors (Y) and
     training.json. A finished training with the same data and settings is kept.
     """
-    return on_root(MPI.COMM_WORLD, lambda: _train(Path(directory), Settings(**settings), overwrite))
+    return once(lambda: _train(Path(directory), Settings(**settings), overwrite))
 
 
 def check(directory: str | Path, *, other_mesh: str | Path | None = None) -> Report:
@@ -68,7 +66,7 @@ def check(directory: str | Path, *, other_mesh: str | Path | None = None) -> Rep
 
     `other_mesh` is the second shape to solve on; the default is a plate with a hole.
     """
-    return on_root(MPI.COMM_WORLD, lambda: _check(Path(directory), other_mesh))
+    return once(lambda: _check(Path(directory), other_mesh))
 
 
 def run(
@@ -93,34 +91,21 @@ def _train(directory: Path, chosen: Settings, overwrite: bool) -> Path:
     training, _ = PlateData.read(directory / "data.h5")
     chosen.require_suited(training.material)
     settings = {"data": training.digest(), **chosen.model_dump()}
-    law_file, record_file = directory / "law.safetensors", directory / "training.json"
-    if law_file.exists() and not overwrite:
-        if record_file.exists() and json.loads(record_file.read_text())["settings"] == settings:
-            return law_file
-        raise FileExistsError(f"{law_file} comes from other data or settings; choose another folder, or overwrite it")
-
-    snapshot = Snapshot(directory / "unfinished.safetensors", settings)
-    if overwrite:
-        snapshot.discard()
-    trained = chosen.train(training, snapshot)
-    # The law goes last: where it exists, the other two belong to it.
-    law_file.unlink(missing_ok=True)
-    with replacing(record_file) as scratch:
-        scratch.write_text(
-            json.dumps({"version": 1, "settings": settings, "H": trained.fit.history, "Y": trained.history})
-        )
-    save(trained.predictor, directory / "predictor.safetensors")
-    save(trained.law, law_file)
-    snapshot.discard()
-    return law_file
+    folder = TrainingFolder(directory, ["law.safetensors", "predictor.safetensors"], settings, overwrite)
+    if not folder.is_finished:
+        trained = chosen.train(training, folder.snapshot)
+        with folder.finishing({"H": trained.fit.history, "Y": trained.history}):
+            save(trained.predictor, directory / "predictor.safetensors")
+            save(trained.law, folder.model_path)
+    return folder.model_path
 
 
 def _check(directory: Path, other_mesh: str | Path | None) -> Report:
     from fem_ml.plate import checking, reporting
 
     training, test = PlateData.read(directory / "data.h5")
-    law, predictor = (load(directory / f"{name}.safetensors").requires_grad_(False) for name in ("law", "predictor"))
-    record = json.loads((directory / "training.json").read_text())
+    law, predictor = trained_models(directory)
+    record = read_record(directory / "training.json")
     if record["settings"]["data"] != training.digest():
         raise ValueError(f"the law in {directory} was trained on other data than its data.h5; train it again")
     other = data.read_plate_mesh(other_mesh or MESHES / "plate-with-hole.msh")

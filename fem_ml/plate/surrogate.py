@@ -8,10 +8,16 @@ import torch
 
 from fem_ml import paraview
 from fem_ml.batch_file import open_batch
-from fem_ml.laws import tensors
+from fem_ml.laws import Law, tensors
 from fem_ml.learn import Equilibrium
-from fem_ml.model_files import load
+from fem_ml.learn.load_map import LoadMap
+from fem_ml.model_files import load_as
 from fem_ml.plate.data import load_patterns, stored_mesh
+
+
+def trained_models(directory: Path) -> tuple[Law, LoadMap]:
+    law, predictor = directory / "law.safetensors", directory / "predictor.safetensors"
+    return load_as(Law, law).requires_grad_(False), load_as(LoadMap, predictor).requires_grad_(False)
 
 
 class Surrogate:
@@ -20,7 +26,7 @@ class Surrogate:
     def __init__(self, directory: str | Path) -> None:
         with open_batch(Path(directory) / "data.h5") as file:
             self.mesh = stored_mesh(file)
-        self.law, self.predictor = (load(Path(directory) / f"{name}.safetensors") for name in ("law", "predictor"))
+        self.law, self.predictor = trained_models(Path(directory))
         self._patterns, self._body = load_patterns(self.mesh).reshape(14, -1, 2), Equilibrium(self.mesh, device="cpu")
 
     @torch.no_grad()

@@ -39,7 +39,7 @@ class Settings(Checked):
         if self.preset == "paper":
             return preset.Training(data, recipe, law, self.seed).run(60 * self.minutes, self.epochs, snapshot, watch)
         options = self.model_dump(include={"iterations", "steps", "seed"})
-        return learn.train(experiment, data.material.kinematics, "plane-stress", law=law, **options)
+        return learn.train(experiment, data.material.kinematics, "plane-stress", law=law, snapshot=snapshot, **options)
 
 
 def _starting_law(form: published.Form, experiment: learn.Experiment) -> laws.Law | None:

@@ -3,7 +3,8 @@
 import base64
 import io
 import json
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ class Section:
     title: str
     text: str
     table: Table | None = None
-    figures: list[Figure] = field(default_factory=list)
+    #: Bytes are a GIF.
+    figures: Sequence[Figure | bytes] = ()
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Report:
         cls, directory: Path, title: str, numbers: dict[str, Any], summary: Table, sections: list[Section]
     ) -> "Report":
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-        environment.filters["png"] = _png
+        environment.filters["embedded"] = _embedded
         template = environment.from_string(files("fem_ml.report").joinpath("page.html").read_text(encoding="utf-8"))
         texts = {
             "report.json": json.dumps({"version": 1, **numbers}, indent=2, allow_nan=False),
@@ -53,7 +55,9 @@ class Report:
         return cls(numbers, summary, directory / "report.html")
 
 
-def _png(figure: Figure) -> str:
+def _embedded(figure: Figure | bytes) -> str:
+    if isinstance(figure, bytes):
+        return f"data:image/gif;base64,{base64.b64encode(figure).decode()}"
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
-    return base64.b64encode(image.getvalue()).decode()
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

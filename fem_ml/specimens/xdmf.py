@@ -7,6 +7,8 @@ from xml.etree.ElementTree import Element
 import h5py
 import numpy as np
 
+from fem_ml.hdf5 import require_stored
+
 _CORNERS = {"tri": 3, "qua": 4}
 
 
@@ -56,4 +58,5 @@ def _values(path: Path, owner: Element) -> np.ndarray:
         return np.array(text.split(), float).reshape(shape)
     name, _, key = text.rpartition(":")
     with h5py.File(path.parent / name) as file:
+        require_stored(file[key])
         return file[key][()].astype(float).reshape(shape)

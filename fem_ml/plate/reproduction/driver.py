@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 
 from fem_ml.atomic import replacing
@@ -28,6 +27,8 @@ def reproduce(directory: str | Path, *, quick: bool = False, minutes: float | No
     Ranks share the jobs. `quick` takes small versions of all. `minutes` caps each run of the paper's
     method (30 by default). `only` runs just the jobs whose names contain it, and reports on all that are done.
     """
+    from mpi4py import MPI
+
     from fem_ml.plate.reproduction import reporting
 
     folder, comm = Path(directory), MPI.COMM_WORLD

@@ -1,0 +1,5 @@
+"""The command line as a module, which is how torchrun starts it."""
+
+from fem_ml.cli import main
+
+main()
