@@ -21,7 +21,9 @@ class Checked(pydantic.BaseModel):
     @classmethod
     def read(cls, path: str | Path) -> Self:
         try:
-            return cls(**tomllib.loads(Path(path).read_text(encoding="utf-8-sig", errors="replace")))
+            if not (text := Path(path).read_text(encoding="utf-8-sig", errors="replace")).strip():
+                raise ValueError("it is empty")
+            return cls(**tomllib.loads(text))
         except tomllib.TOMLDecodeError as error:
             raise ValueError(f"{path} is not valid TOML: {error}") from error
         except ValueError as error:

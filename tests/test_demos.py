@@ -63,6 +63,20 @@ def test_generate_samples():
         assert len(peaks) == 200 and abs(peaks - file["centre"]).max() < 0.1
 
 
+def test_screen_cracks():
+    lives, simulated = demo("screen_cracks")["screen"](300, 4)
+    assert np.mean(simulated) < np.quantile(lives, 0.25)
+
+
+def test_cracked_continuum():
+    """At first the wall is as stiff as the simulator's plates, which resolve their cracks."""
+    stiffness, slow = demo("cracked_continuum")["stiffness"], {"velocity": 0.01, "damping": 3000}
+    plate = fem_ml.fracture.plate(fem_ml.fracture.Case(loading=slow, frames=8))
+    forces = [plate.force for _ in plate.frames()]
+    assert stiffness[0] == pytest.approx((forces[-1] - forces[-3]) / 2 / (0.01 * 2e-3 / 3), rel=0.08)
+    assert (np.diff(stiffness) < 1).all() and stiffness[-1] < 0.8 * stiffness[0]
+
+
 @pytest.mark.parametrize(
     "page", ["docs/laws.md", "docs/bridge.md", "docs/pgnniv.md", "docs/batches.md", "docs/fracture.md"]
 )

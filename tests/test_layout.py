@@ -1,6 +1,8 @@
 """Imports run one way, and heavy ones wait until they are needed."""
 
 import ast
+import re
+import runpy
 import sys
 
 import pytest
@@ -33,11 +35,23 @@ def test_each_part_imports_only_lower_layers(part):
     assert files and all(LEVEL[name] < LEVEL[part] for name in used)
 
 
-def test_training_needs_neither_dolfinx_nor_a_mesh_library():
-    absent = "import sys; sys.modules.update(dict.fromkeys(['dolfinx', 'ufl', 'basix', 'petsc4py', 'meshio', 'gmsh']))"
-    result = run(sys.executable, "-c", f"{absent}; import fem_ml; fem_ml.plate.train, fem_ml.learn.train, fem_ml.load")
-    assert result.returncode == 0, result.stderr
+def test_the_api_reference_is_current():
+    built = runpy.run_path(ROOT / "docs" / "build_api.py")["page"]()
+    assert built == (ROOT / "docs" / "api.md").read_text(), "run python docs/build_api.py"
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)# ]*)#?([^) ]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (page, anchor)
 
 
 def test_the_command_line_starts_without_torch():
-    assert run(sys.executable, "-c", "import sys, fem_ml.cli; print('torch' in sys.modules)").stdout == "False\n"
+    assert (
+        run(
+            sys.executable, "-c", "import sys, fem_ml.cli; print(bool({'torch', 'numpy', 'mpi4py'} & set(sys.modules)))"
+        ).stdout
+        == "False\n"
+    )

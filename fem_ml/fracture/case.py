@@ -67,6 +67,8 @@ class RandomCracks(Checked):
 
 
 class Case(Checked):
+    """A plate and all that is done to it, in SI units. `Case.read` takes the same keys from a TOML file."""
+
     #: Width and height. A `mesh` brings its own.
     size: tuple[pydantic.PositiveFloat, pydantic.PositiveFloat] = (2.0, 3.0)
     #: A 2D mesh file that gives the outline, holes and notches.

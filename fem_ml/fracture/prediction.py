@@ -29,6 +29,11 @@ def predict(
 def _predict(predictor: Predictor, source: Path, path: Path, overwrite: bool) -> Path:
     refuse_existing([path], overwrite and not (path.exists() and path.samefile(source)))
     plates, domain, model = _read(source), predictor.domain, predictor.model
+    if isinstance(plates, list):
+        try:
+            predictor.check(plates[0])
+        except ValueError as error:
+            raise ValueError(f"{source}: {error}") from error
     shared = run_files.attributes(domain.case, predictor.solid, domain.cell, domain.coarsening)
     # The training mean goes along, as the null that an evaluation compares with.
     means = {name: getattr(model.statistics, name) for name in ("stress", "growth", "series", "survival")}

@@ -67,6 +67,10 @@ class Predictor:
         times = self.domain.times
         return [found for cracks in self._batches(plates) for found in self.model.quantities(cracks, times)]
 
+    def check(self, plate: Plate) -> None:
+        """Raise, with the difference, if the model has not seen such a plate."""
+        next(self._batches([plate]))
+
     def _batches(self, plates: Iterable[Plate] | Runs) -> Iterator[np.ndarray]:
         if isinstance(plates, Runs):
             self._require_known(Domain.of_runs(plates), plates.solid, f"the plate of {plates.path}")

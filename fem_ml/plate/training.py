@@ -16,6 +16,8 @@ from fem_ml.settings import Checked
 
 
 class Settings(Checked):
+    """The keyword arguments of `train` and `run`."""
+
     #: "paper" is the published method.
     preset: Literal["default", "paper"] = "default"
     law: published.Form = "network"

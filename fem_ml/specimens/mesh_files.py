@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fem_ml.learn.mesh import Mesh
+from fem_ml.specimens.declared import require_plausible
 
 
 @dataclass
@@ -64,6 +65,7 @@ def _read_gmsh(path: Path) -> _Contents:
     with path.open("rb") as file:
         if not file.read(11) == b"$MeshFormat":
             raise ValueError("it does not begin with $MeshFormat, as a Gmsh mesh does")
+    require_plausible(path)
     with contextlib.ExitStack() as stack:
         alone = shutil.copyfile(path, Path(stack.enter_context(tempfile.TemporaryDirectory())) / "mesh.msh")
         if gmsh.isInitialized():
@@ -102,6 +104,7 @@ def _read_vtu(path: Path) -> _Contents:
     from vtkmodules.vtkCommonDataModel import vtkCellTypeUtilities
     from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader
 
+    require_plausible(path)
     reader, errors = vtkXMLUnstructuredGridReader(), []
     for source in (reader, reader.GetExecutive()):
         source.AddObserver(vtkCommand.ErrorEvent, lambda *_: errors.append(True))

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from fem_ml.specimens import xdmf
+from fem_ml.specimens.declared import require_plausible
 
 _EXODUS = (".e", ".exo", ".ex2", ".exodus")
 
@@ -110,7 +111,7 @@ def _open(files: list[Path]) -> Series:
     def read(time: float) -> Frame:
         with _strictly(path):
             reader.UpdateTimeStep(time)
-            return Frame(path, list(_leaves(reader.GetOutputDataObject(0))))
+        return Frame(path, list(_leaves(reader.GetOutputDataObject(0))))
 
     return [(time, partial(read, time)) for time in times]
 
@@ -138,6 +139,7 @@ def _read_vtk(paths: list[Path]) -> Frame:
     grids: list[Any] = []
     for path in paths:
         with _strictly(path):
+            require_plausible(path)
             reader = vtkXMLGenericDataObjectReader()
             reader.SetFileName(str(path))
             reader.Update()
@@ -179,6 +181,8 @@ def _strictly(path: Path) -> Iterator[None]:
     vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
     try:
         yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
     finally:
         vtkOutputWindow.SetInstance(before)
         vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_INFO)

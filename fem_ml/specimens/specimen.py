@@ -25,6 +25,8 @@ from fem_ml.specimens.tables import read_table
 
 @dataclass(frozen=True)
 class Specimen:
+    """One test's measurements: fields and forces as an `experiment`, or `curves`, or both."""
+
     path: Path
     description: Description
     curves: list[Curve]
@@ -41,6 +43,7 @@ class Specimen:
 
 
 def read_specimen(path: str | Path) -> Specimen:
+    """A specimen.toml, with all the files that it names."""
     path = Path(path)
     description = Description.read(path)
     curves = [read_curve(path.parent, entry) for entry in description.curve]
