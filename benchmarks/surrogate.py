@@ -18,10 +18,8 @@ def comparison(folder, steps=40):
     print("| model | derivatives | stress MSE, MPa² | SSIM | QoI error | Dice |\n|---|---|---|---|---|---|")
 
     def show(name, derivatives, e):
-        print(
-            f"| {name} | {derivatives} | {e['stress_mse'] / 1e12:.3f} | {e['ssim']:.3f} | {e['qoi']:.3f} | {e['dice']:.2f} |",
-            flush=True,
-        )
+        values = e["stress_mse"] / 1e12, e["ssim"], e["qoi"], e["dice"]
+        print(f"| {name} | {derivatives} | {' | '.join(f'{value:.3f}' for value in values)} |", flush=True)
 
     for model, derivatives in product(("st-lstm", "conv-lstm", "lstm"), (True, False)):
         out, network = folder / f"{model}-{derivatives}", {"model": model, "derivatives": derivatives, "width": 16}

@@ -11,8 +11,8 @@ class DirectNetwork(FromCracks):
 
     def __init__(self, domain: str, width: int = 32, layers: int = 1) -> None:
         super().__init__(domain, width)
-        self.blocks = nn.Sequential(*(Residual(width) for _ in range(layers)))
+        self.blocks = nn.Sequential(*(Residual(self.widths[1]) for _ in range(layers)))
         self.output = nn.Conv2d(width, 4 * len(self.domain.keys), 1)
 
     def decode(self, levels: list[Tensor]) -> Tensor:
-        return self.output(self.blocks(levels[0])).unflatten(1, (-1, 4))
+        return self.output(self.encoder.rise(self.blocks(levels[1]), levels, 0)).unflatten(1, (-1, 4))

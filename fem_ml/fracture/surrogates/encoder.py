@@ -25,13 +25,16 @@ class UNet(nn.Module):
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(map(Residual, widths[:-1]))
 
-    def forward(self, x: Tensor, finest: int = 0) -> list[Tensor]:
-        """Features on each grid. The way up stops at level `finest`, and finer ones are as on the way down."""
+    def forward(self, x: Tensor) -> list[Tensor]:
+        """Features on each grid. The way up stops short of the finest, which only the fields need."""
         levels = [self.stem(x)]
         for down in self.down:
             levels.append(down(levels[-1]))
         levels[-1] = self.bottom(levels[-1])
-        for level in reversed(range(finest, len(self.up))):
-            coarse = nn.functional.interpolate(self.narrow[level](levels[level + 1]), scale_factor=2)
-            levels[level] = self.up[level](coarse + levels[level])
+        for level in reversed(range(1, len(self.up))):
+            levels[level] = self.rise(levels[level + 1], levels, level)
         return levels
+
+    def rise(self, coarse: Tensor, levels: Sequence[Tensor], level: int) -> Tensor:
+        """One step of the way up, to `level`."""
+        return self.up[level](nn.functional.interpolate(self.narrow[level](coarse), scale_factor=2) + levels[level])

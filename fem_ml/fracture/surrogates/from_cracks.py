@@ -28,14 +28,14 @@ _THRESHOLDS = torch.linspace(0.15, 0.6, 10)
 class FromCracks(Surrogate):
     """A subclass implements `decode`."""
 
-    batch_size, epochs, most_validation_runs = 16, 50, 400
+    batch_size, epochs, most_validation_runs = 32, 60, 400
     #: The probability above which a cell counts as cracked.
     threshold: Tensor
 
     def __init__(self, domain: str, width: int) -> None:
         super().__init__(domain)
-        self.losses = {"cross-entropy": 10.0, "dice": 1.0, "l2": 1.0, "quantities": 0.3}
-        self.widths = [width, 2 * width, 3 * width, 3 * width]
+        self.losses = {"cross-entropy": 10.0, "dice": 0.5, "l2": 1.5, "quantities": 0.3}
+        self.widths = [width, 3 * width // 2, 2 * width, 3 * width]
         self.encoder, self.heads = UNet(self.domain.coarsening**2 + 3, self.widths), Heads(self.domain, self.widths[1:])
         self.register_buffer("threshold", torch.tensor(0.35))
 
@@ -48,7 +48,7 @@ class FromCracks(Surrogate):
         others = [p for name, p in self.named_parameters() if name not in inner]
         with self.mixed_precision():
             dtype = torch.bfloat16 if torch.is_autocast_enabled(self.device.type) else torch.float32
-        return [Muon(inner.values(), 3e-3, 0.1, dtype), torch.optim.AdamW(others, 3e-3, (0.9, 0.99), fused=True)]
+        return [Muon(inner.values(), 2.5e-3, 0.1, dtype), torch.optim.AdamW(others, 3e-3, (0.9, 0.99), fused=True)]
 
     def forward(self, examples: Examples, state: Any) -> tuple[Forecast, Forecast, None]:
         view = _VIEWS[int(torch.randint(len(_VIEWS), ()))] if self.training else ()
@@ -76,7 +76,7 @@ class FromCracks(Surrogate):
     def quantities(self, cracks: np.ndarray, times: np.ndarray) -> list[Quantities]:
         """Those that `rollout` gives, without the fields."""
         with self.mixed_precision():
-            outputs = self.heads(self.encoder(self._images(torch.from_numpy(cracks).to(self.device)), finest=1)[1:])
+            outputs = self.heads(self.encoder(self._images(torch.from_numpy(cracks).to(self.device)))[1:])
         return self.heads.quantities(outputs, self.statistics, cracks, times, self.solid.cpu().numpy())
 
     def rollout(self, cracks: np.ndarray, times: np.ndarray, given: Examples | None) -> list[Run]:
