@@ -16,7 +16,7 @@ test: $(INSTALLED)
 	$(ENV)/bin/ruff check .
 	$(ENV)/bin/ruff format --check .
 	$(ENV)/bin/mypy
-	$(ENV)/bin/python -m pytest -q
+	OMP_NUM_THREADS=1 $(ENV)/bin/python -m pytest -q -n 2 --dist worksteal
 	MPIEXEC_TIMEOUT=400 $(ENV)/bin/mpiexec -n 2 $(PARALLEL_TESTS)
 	MPIEXEC_TIMEOUT=400 $(POLITE) $(ENV)/bin/mpiexec -n 3 $(PARALLEL_TESTS)
 

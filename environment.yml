@@ -31,5 +31,6 @@ dependencies:
   - hatchling
   - editables
   - pytest
+  - pytest-xdist
   - ruff
   - mypy

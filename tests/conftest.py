@@ -1,3 +1,4 @@
+import os
 import shutil
 import tempfile
 import time
@@ -5,6 +6,9 @@ from pathlib import Path
 
 import pytest
 from mpi4py import MPI
+
+# Forms are small here, so compiling them is what takes time. Two workers may also wait for the same form.
+os.environ["XDG_CONFIG_HOME"] = str(Path(__file__).parent / "config")
 
 
 @pytest.fixture

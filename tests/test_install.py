@@ -66,7 +66,7 @@ def test_a_host_without_dolfinx_or_mpi_trains(installed, site, tmp_path, monkeyp
     (tmp_path / "sitecustomize.py").write_text(f"import sys\nsys.modules.update(dict.fromkeys({FENICS}))\n")
     monkeypatch.setenv("PYTHONPATH", f"{site}:{tmp_path}")
     shutil.copy(ROOT / "tests" / "stored" / "v1-plate.h5", "data.h5")
-    assert "Law: " in succeed(installed, "plate", "train", ".", "--steps", 10)
+    assert "Law: " in succeed(installed, "plate", "train", ".", "--steps", 10, "--law", "hooke")
     runs = ROOT / "tests" / "stored" / "v1-runs.h5"
     assert "Model: " in succeed(installed, "fracture", "train", runs, "-o", "model", "--steps", 1)
     result = run(installed, "plate", "generate", "linear", "-o", "more")

@@ -80,7 +80,8 @@ def test_jacobians_against_finite_differences(misfit, law):
         return misfit.residual()
 
     expected = (residual(1e-5) - residual(-1e-5)) / 2e-5
-    residual(0)
+    # Once a simulation is accepted, the next starts at its solution, and so has the exact stiffness.
+    residual(0), misfit.jacobian(list(parameters)), residual(0)
     assert (misfit.jacobian(list(parameters)) @ direction - expected).norm() < 1e-4 * expected.norm()
 
 

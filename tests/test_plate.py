@@ -46,7 +46,7 @@ def test_softening_from_the_command_line(softening):
 
 @pytest.mark.parametrize(("name", "samples"), [("linear", 50), ("hardening", 500), ("ogden", 100)])
 def test_the_other_materials(name, samples, tmp_path):
-    assert_beats_the_paper(plate.run(name, tmp_path, samples=samples, steps=1000).numbers)
+    assert_beats_the_paper(plate.run(name, tmp_path, samples=samples, iterations=45, steps=1000).numbers)
 
 
 def test_a_users_mesh(tmp_path):
@@ -82,7 +82,7 @@ def test_training_sees_no_stress_and_no_test_sample(softening, tmp_path):
     shutil.copy(softening / "data.h5", tmp_path)
     with h5py.File(tmp_path / "data.h5", "r+") as file:
         assert set(file) == {"tractions", "loads", "displacement"}
-        file["displacement"][480:] = file["loads"][480:] = np.nan
+        file["displacement"][480:] = file["loads"][480:] = 1e6
     grad_u = 1e-4 * torch.ones(2, 2)
     again, first = fem_ml.load(plate.train(tmp_path, steps=10)), fem_ml.load(softening / "law.safetensors")
     assert torch.allclose(again.stress(grad_u), first.stress(grad_u), rtol=1e-4)

@@ -39,7 +39,7 @@ def test_plate_data_with_its_predictor_and_law():
 def test_surrogates(name):
     run = next(fem_ml.fracture.Predictor(STORED / name).runs(fem_ml.fracture.open(STORED / "v1-runs.h5")))
     # Some processors compute in bfloat16.
-    assert [run.stress[-1, 1].mean(), run.max_stress[-1]] == pytest.approx(FORECASTS[name], rel=0.02)
+    assert [run.stress[-1, 1].mean(), run.max_stress[-1]] == pytest.approx(FORECASTS[name], abs=1e4)
 
 
 def test_runs_and_predictions():
@@ -70,3 +70,9 @@ def test_a_new_process_knows_every_stored_class():
     script = "import sys, fem_ml; [fem_ml.load(path) for path in sys.argv[1:]]"
     result = run(sys.executable, "-c", script, *STORED.glob("*.safetensors"))
     assert result.returncode == 0, result.stderr
+
+
+def test_the_papers_predictor():
+    _, test = PlateData.read(STORED / "v1-plate.h5")
+    predicted = fem_ml.load(STORED / "v1-paper-predictor.safetensors")(test.loads, extrapolate=True)
+    assert predicted.norm().item() == pytest.approx(0.000104713, rel=1e-4)

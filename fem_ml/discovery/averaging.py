@@ -21,7 +21,6 @@ Model = tuple[frozenset[int], tuple[int, ...]]
 class Posterior:
     mean: np.ndarray
     covariance: np.ndarray
-    log_evidence: float = 0.0
 
 
 @dataclass
@@ -56,7 +55,7 @@ class Search:
         moments = (
             w * (p.covariance + np.outer(p.mean - mean, p.mean - mean)) for w, p in zip(weights, parts, strict=True)
         )
-        return Posterior(mean, sum(moments, np.zeros(1)), best)
+        return Posterior(mean, sum(moments, np.zeros(1)))
 
     def best(self) -> Model:
         """Best first, from the terms of a non-negative fit and from none."""
@@ -79,10 +78,10 @@ class Search:
         return best
 
     def posterior(self, model: Model) -> Posterior:
-        evidence, columns, weights, root = self._visited[model]
+        _, columns, weights, root = self._visited[model]
         mean, covariance = np.zeros(len(self.scale)), np.zeros((len(self.scale),) * 2)
         mean[columns], covariance[np.ix_(columns, columns)] = weights, root @ root.T
-        return Posterior(mean * self.scale, covariance * np.outer(self.scale, self.scale), evidence)
+        return Posterior(mean * self.scale, covariance * np.outer(self.scale, self.scale))
 
     def _rank(self, model: Model) -> tuple[float, list[int], tuple[int, ...]]:
         return self._visited[model][0], sorted(model[0]), model[1]

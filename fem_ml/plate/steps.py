@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import fem_ml
 from fem_ml.batch_file import Batch
 from fem_ml.model_files import save
 from fem_ml.parallel import once
@@ -34,7 +35,6 @@ def generate(
     `mesh` is a file whose edges are tagged left, bottom, right and top; the default is the paper's grid.
     `all_loads` adds shear tractions and body forces to the paper's normal tractions.
     """
-    from fem_ml import batch
     from fem_ml.plate.model import Plate, ReferenceSolver, paper_mesh
 
     chosen = material_named(material)
@@ -49,7 +49,7 @@ def generate(
 
     attributes = data.attributes(chosen, plate.mesh)
     path = Path(directory) / "data.h5"
-    return batch.generate(sample, samples or chosen.samples, path, seed, attributes=attributes, overwrite=overwrite)
+    return fem_ml.generate(sample, samples or chosen.samples, path, seed, attributes=attributes, overwrite=overwrite)
 
 
 def train(directory: str | Path, *, overwrite: bool = False, **settings: Any) -> Path:
