@@ -9,6 +9,7 @@ import fem_ml
 from fem_ml.plate.steps import MESHES
 from fem_ml.specimens import read_field, read_mesh, read_table
 from fem_ml.specimens.clouds import mesh_cloud
+from fem_ml.specimens.grips import smooth_grips
 
 
 @pytest.mark.parametrize(
@@ -150,3 +151,13 @@ def test_a_cloud_keeps_its_hole_and_notch_and_a_margin_widens_it(count, scattere
     assert area(0.02, ("y-", "y+")) - area() == pytest.approx(
         0.02 * (2 + 0.38 * np.pi + 0.8), rel=0.25 if scattered else 0.1
     )
+
+
+def test_a_grips_corners_move_with_its_edge():
+    """A margin's corners lie a little off the edge of a dense cloud, and no point sees them."""
+    points = np.column_stack([np.linspace(0, 20, 200), np.zeros(200)])
+    points[[0, -1], 1] = 0.08
+    fields = np.random.default_rng(0).normal(0, 0.005, (3, 200, 2))
+    fields[:, [0, -1]] = 0.3
+    motions = smooth_grips(points, fields, [np.ones((200, 2), bool)], points[:, 1] == 0)
+    assert abs(fields).max() < 0.05 and all(abs(np.diff(motion, axis=0)).max() < 0.1 for motion in motions)

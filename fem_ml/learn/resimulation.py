@@ -1,6 +1,7 @@
 """An experiment as a law would have it, its distance from what was measured, and that distance's derivatives."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -130,10 +131,13 @@ class Resimulation:
                 yield self._refitted(case, self._observe(case, field), gauges)
 
     def _solve(self, law: Law, case: int, guess: Tensor, persist: bool) -> Simulated | None:
+        uncorrected = None
         for _ in range(_CORRECTIONS):
             state = self._simulator.solve(law, case, guess, 40 if persist else 12)
             if state is None or self.experiment.motions is None:
-                break
+                # Under a law that is still far off, a correction of the supports may fold cells.
+                return state or uncorrected
+            uncorrected = replace(state)
             motions, forces = (values.movedim(0, -1) for values in state.stiffness.follow(self.experiment.motions))
             left = self._measured(case) - self._observe(case, state.displacement[..., None])[:, 0]
             amounts = torch.linalg.pinv(self._observe(case, motions), rtol=1e-3) @ left

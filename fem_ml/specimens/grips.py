@@ -9,6 +9,8 @@ from scipy.spatial import KDTree
 _DEGREES, _UNSEEN_DEGREE = range(5), 2
 # What a polynomial leaves over is noise if neighbouring nodes share no more of it than this.
 _SHARED = 0.25
+# A grip this thin beside its length is flat. Otherwise a few nodes off its line would each move on their own.
+_FLAT = 5e-3
 
 
 def smooth_grips(points: np.ndarray, fields: np.ndarray, masks: list[np.ndarray], seen: np.ndarray) -> list[np.ndarray]:
@@ -60,7 +62,9 @@ def _basis(points: np.ndarray, values: np.ndarray, seen: bool) -> np.ndarray | N
     """Orthonormal polynomials of the least degree that leaves only noise. None keeps the values as they are."""
     if len(points) < 4:
         return None if seen else np.eye(len(points))
-    x, neighbours = _centred(points) / np.ptp(points, axis=0).max(), KDTree(points).query(points, [2])[1][:, 0]
+    _, extents, axes = np.linalg.svd(_centred(points), full_matrices=False)
+    x = _centred(points) @ axes[extents > _FLAT * extents[0]].T / np.ptp(points, axis=0).max()
+    neighbours = KDTree(points).query(points, [2])[1][:, 0]
 
     def polynomials(degree: int) -> np.ndarray:
         powers = [p for p in product(range(degree + 1), repeat=x.shape[1]) if sum(p) <= degree]
