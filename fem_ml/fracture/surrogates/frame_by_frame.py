@@ -14,7 +14,7 @@ from fem_ml.fracture.surrogates.base import Forecast, Surrogate
 from fem_ml.fracture.surrogates.cells import ConvLSTMCell, Stack, STLSTMCell
 from fem_ml.fracture.surrogates.examples import Examples
 
-# The whole run is unrolled, and gradients reach back over this many frames.
+# Training rolls out this many frames from true ones, and keeps the memories for the next.
 _WINDOW = 10
 # Each frame has damage and three stresses, and each stress seven derivatives.
 _FIELDS, _DERIVATIVES = 4, 21
@@ -63,7 +63,8 @@ class PaperSTLSTM(Surrogate):
         if self.derivatives:
             ours.extras = {"derivatives": derivatives, "implied": _derivatives(frames[:, 1:])}
             truth.extras = {"derivatives": _derivatives(true[:, start - 2 : end])}
-        state = true, end, frames[:, -given:].detach(), [memory.detach() for memory in memories]
+        recent = true[:, end - given : end] if self.training else frames[:, -given:]
+        state = true, end, recent, [memory.detach() for memory in memories]
         return ours, truth, state if end < self.domain.frames else None
 
     def rollout(self, cracks: np.ndarray, times: np.ndarray, given: Examples | None) -> list[Run]:

@@ -116,8 +116,10 @@ class Trainer:
                 optimiser.param_groups[0]["lr"] = rate * full
                 optimiser.step()
             values.append(loss.item())
-        with torch.no_grad():
-            torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), 1 / (1 + step / 30))
+            # A step's updates all weigh the same, or the average would know only the end of a run.
+            share = 1 / (len(values) + step / 30)
+            with torch.no_grad():
+                torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), share)
         return float(np.mean(values))
 
     @torch.no_grad()
