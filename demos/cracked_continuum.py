@@ -34,7 +34,7 @@ frame_strains = plate.loading.velocity * predicted[0].times / height
 V, Q = fem.functionspace(wall, ("Lagrange", 1, (2,))), fem.functionspace(wall, ("DG", 0))
 u, v, E, strain = fem.Function(V), ufl.TestFunction(V), fem.Function(Q), fem.Function(Q)
 bottom, top = (
-    fem.locate_dofs_topological(V.sub(1), 1, mesh.locate_entities(wall, 1, lambda x, y=y: np.isclose(x[1], y)))
+    fem.locate_dofs_topological(V.sub(1), 1, mesh.locate_entities_boundary(wall, 1, lambda x, y=y: np.isclose(x[1], y)))
     for y in (0, cells * height)
 )
 corner = fem.locate_dofs_geometrical(V, lambda x: np.isclose(x[0] + x[1], 0))
