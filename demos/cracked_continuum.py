@@ -23,7 +23,9 @@ wall = mesh.create_rectangle(
 def moduli(quantities):
     """In each frame, of a solid whose cracks do not interact: E / (1 + pi * the sum of half lengths squared / area)."""
     edges = np.minimum(quantities.length_edges, width)
-    density = quantities.length_counts @ ((edges[:-1] + edges[1:]) / 4) ** 2 / (width * height)
+    # A phase field smears each tip over about its length scale.
+    half_lengths = (edges[:-1] + edges[1:]) / 4 + plate.length
+    density = quantities.length_counts @ half_lengths**2 / (width * height)
     return np.minimum.accumulate(concrete.E / (1 + np.pi * density))
 
 
