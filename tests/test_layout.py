@@ -28,7 +28,7 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("part", LEVEL)
+@pytest.mark.parametrize("part", sorted(LEVEL))
 def test_each_part_imports_only_lower_layers(part):
     files = [*ROOT.glob(f"fem_ml/{part}.py"), *ROOT.glob(f"fem_ml/{part}/**/*.py")]
     used = {name.split(".")[1] for path in files for name in imports(path) if name.startswith("fem_ml.")} - {part}
