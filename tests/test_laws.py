@@ -124,6 +124,27 @@ def test_ogden_tangent_at_equal_stretches(stretches):
     close(law.tangent(grad_u), central_difference(law.stress, grad_u), 1e-7)
 
 
+@SETTINGS
+def test_autograd_passes_through_ogden_at_equal_stretches(setting):
+    law, d = in_setting(laws.Ogden(**OGDEN, kappa=None if setting == "plane-stress" else 100.0), setting)
+    grad_u = 0.05 * torch.eye(d, dtype=torch.float64)
+    expected = central_difference(law.stress, grad_u)
+    close(torch.autograd.functional.jacobian(law.stress, grad_u), expected, 1e-7)
+    close(torch.autograd.functional.hessian(law.energy, grad_u), expected, 1e-7)
+
+
+def test_a_large_batch_gives_what_its_points_give_alone():
+    law, grad_u, some = HISTORY["plastic"](), random_gradients(2, 40_000), slice(None, None, 997)
+    state = law.respond(grad_u.flip(0)).state
+    whole = law.respond(grad_u, state, tangent=True)
+    alone = law.respond(grad_u[some], {name: value[some] for name, value in state.items()}, tangent=True)
+    close(whole.tangent[some], alone.tangent, 1e-12)
+    for name, value in alone.state.items():
+        close(whole.state[name][some], value, 1e-12)
+    hooke, moduli = laws.Linear(1.0, 0.3), torch.linspace(1, 2, len(grad_u), dtype=torch.float64)
+    close(hooke.respond(grad_u, overrides={"E": moduli}).stress, moduli[:, None, None] * hooke.stress(grad_u), 1e-12)
+
+
 def test_plastic_shear_and_its_reversal():
     law = laws.J2Plasticity(E=260.0, nu=0.3, yield_stress=3**0.5, kinematic_hardening=30.0)
     shear = torch.tensor([[0, 1.0], [0, 0]], dtype=torch.float64)

@@ -65,4 +65,4 @@ def _settings(sources: Sequence[Source]) -> set[str]:
 def _is_isotropic(law: laws.Law) -> bool:
     """Of a user's own energy, that is not known."""
     has_fibres = len(getattr(law, "fibres", ())) > 0
-    return isinstance(law, laws.InvariantLaw | laws.Ogden) and getattr(law, "isotropic", not has_fibres)
+    return isinstance(law, laws.InvariantLaw) and getattr(law, "isotropic", not has_fibres)

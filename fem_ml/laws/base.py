@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Kinematics = Literal["small", "finite"]
 Setting = Literal["3d", "plane-strain", "plane-stress"]
 State = dict[str, Tensor]
+_RUN = 8192
 
 
 class Response(NamedTuple):
@@ -111,15 +112,19 @@ class Law(Model):
             name: (state[name] if state else value).to(points).expand(batch + value.shape).reshape(-1, *value.shape)
             for name, value in self.initial_state().items()
         }
-        response: Response = self._call("evaluate", overrides, points, state, dt or 0.0, tangent)
+        parts: list[Response] = [
+            self._call("evaluate", overrides, points[run], {k: v[run] for k, v in state.items()}, dt or 0.0, tangent)
+            for run in self._runs(points, overrides)
+        ]
 
-        def returned(value: Tensor) -> Tensor:
+        def joined(values: list[Any]) -> Tensor:
+            value = values[0] if len(values) == 1 else torch.cat([v.movedim(0, -1) for v in values], -1).movedim(-1, 0)
             return value.reshape(batch + value.shape[1:]).to(grad_u.device)
 
         return Response(
-            returned(response.stress),
-            None if response.tangent is None else returned(response.tangent),
-            {name: returned(value) for name, value in response.state.items()},
+            joined([part.stress for part in parts]),
+            joined([part.tangent for part in parts]) if tangent else None,
+            {name: joined([part.state[name] for part in parts]) for name in parts[0].state},
         )
 
     def check_dimension(self, dimension: int) -> None:
@@ -166,6 +171,15 @@ class Law(Model):
         self.check_dimension(grad_u.shape[-1])
         device = next(self.parameters(), grad_u).device
         return tensors.batch_last(grad_u.reshape(-1, *grad_u.shape[-2:]).to(device, torch.float64))
+
+    def _runs(self, points: Tensor, overrides: Mapping[str, Tensor] | None) -> list[slice]:
+        """A large batch goes in runs that fit the cache, unless a weight varies from point to point."""
+        count = len(points)
+        if count <= 4 * _RUN or points.device.type != "cpu":
+            return [slice(None)]
+        weights = (*self.parameters(), *self.buffers(), *(overrides or {}).values())
+        size = count if any(count in weight.shape for weight in weights) else _RUN
+        return [slice(start, start + size) for start in range(0, count, size)]
 
     def _call(self, method: str, overrides: Mapping[str, Tensor] | None, *arguments: Any) -> Any:
         # Newton cannot converge on float32 arithmetic, so such weights are widened on the way in.

@@ -5,6 +5,7 @@ Points are the last axis here: a matrix is (d, d, n), and a tangent is (d, d, d,
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Protocol
 
 import torch
@@ -12,6 +13,8 @@ from torch import Tensor
 
 from fem_ml.laws import tensors
 from fem_ml.laws.jet import Number
+from fem_ml.laws.spectrum import Spectrum
+from fem_ml.laws.tensors import product_last
 
 
 class Invariants(Protocol):
@@ -39,11 +42,11 @@ class FiniteIsotropic:
 
     @cached_property
     def C(self) -> Tensor:
-        return _product(self.F.transpose(0, 1), self.F)
+        return product_last(self.F.transpose(0, 1), self.F)
 
     def gradient(self, index: int) -> Tensor:
         if index == 1:
-            return 2 * (self.values[0] * self.F - _product(self.F, self.C))
+            return 2 * (self.values[0] * self.F - product_last(self.F, self.C))
         return self.cofactor if index == 2 else 2 * self.F
 
     def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
@@ -54,7 +57,7 @@ class FiniteIsotropic:
             twice = 2 * slopes[1]
             _add_minors(tangent, self.F, twice, weight=2)
             _add_on_diagonal(tangent, 0, -twice * self.C)
-            _add_on_diagonal(tangent, 1, -twice * _product(self.F, self.F.transpose(0, 1)))
+            _add_on_diagonal(tangent, 1, -twice * product_last(self.F, self.F.transpose(0, 1)))
         tangent.flatten(2, 3).flatten(0, 1).diagonal().mT.add_(2 * (slopes.get(0, 0) + slopes.get(1, 0) * I1))
 
 
@@ -81,12 +84,39 @@ class Fibred(FiniteIsotropic):
                 _add_on_diagonal(tangent, 0, 2 * slopes[index] * n[:, None] * n)
 
 
+class PowerSums(FiniteIsotropic):
+    """I1, I2, J, and tr C^p for each of the powers (m,), or (n, m) where they vary."""
+
+    def __init__(self, grad_u: Tensor, powers: Tensor) -> None:
+        super().__init__(grad_u)
+        self._spectrum = Spectrum(self.C, powers)
+        self._axes, self._images = self._spectrum.axes.transpose(0, 1), product_last(self.F, self._spectrum.axes)
+        self.values += list(self._spectrum.traces() + (3 - len(self.F)))
+
+    def gradient(self, index: int) -> Tensor:
+        if index < 3:
+            return super().gradient(index)
+        return product_last(self._images, product_last(2 * self._spectrum.gradient(index - 3), self._axes))
+
+    def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
+        super().add_curvature(tangent, slopes)
+        axes, images = self._axes, self._images.transpose(0, 1)
+        first, second = (
+            torch.stack([2 * slopes[index] * term for index, term in enumerate(terms, 3)]).sum(0)
+            for terms in (self._spectrum.slopes, self._spectrum.curvatures)
+        )
+        _add_on_diagonal(tangent, 0, product_last(axes.transpose(0, 1) * first, axes))
+        for a, b in combinations_with_replacement(range(len(axes)), 2):
+            mode = (images[a, :, None] * axes[b]).addcmul(images[b, :, None], axes[a])
+            tangent.addcmul_(mode[:, :, None, None], mode * second[a, b], value=0.5 if a == b else 1)
+
+
 class SmallIsotropic:
     """tr eps, tr eps^2 and tr eps^3."""
 
     def __init__(self, grad_u: Tensor) -> None:
         self.strain = tensors.symmetric(grad_u).movedim(0, -1)
-        self.square = _product(self.strain, self.strain)
+        self.square = product_last(self.strain, self.strain)
         self.identity = tensors.identity(grad_u)[..., None]
         self.values = [self.strain.diagonal().mT.sum(0), _squared(self.strain), (self.square * self.strain).sum((0, 1))]
 
@@ -112,7 +142,7 @@ class StrainComponents:
         self.values = list(torch.einsum("aij,nij->an", basis[:, :d, :d], tensors.strain(grad_u, kinematics)))
 
     def gradient(self, index: int) -> Tensor:
-        return self.basis[index] if self.F is None else _product(self.F, self.basis[index])
+        return self.basis[index] if self.F is None else product_last(self.F, self.basis[index])
 
     def add_curvature(self, tangent: Tensor, slopes: Mapping[int, Number]) -> None:
         if self.F is not None:
@@ -122,10 +152,6 @@ class StrainComponents:
 
 def _squared(A: Tensor) -> Tensor:
     return (A * A).sum((0, 1))
-
-
-def _product(A: Tensor, B: Tensor) -> Tensor:
-    return tensors.product(A.movedim(-1, 0), B.movedim(-1, 0)).movedim(0, -1)
 
 
 def _add_minors(tangent: Tensor, A: Tensor, factor: Number, weight: int = 1) -> None:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from fem_ml.laws import tensors
-from fem_ml.laws.base import Elastic
 from fem_ml.laws.invariant_law import InvariantLaw
+from fem_ml.laws.invariants import Invariants, PowerSums
 from fem_ml.laws.model import parameter
+from fem_ml.laws.spectrum import Spectrum
 
 
 class NeoHookean(InvariantLaw):
@@ -28,7 +27,7 @@ class NeoHookean(InvariantLaw):
         return (I1 - 3) * (self.mu / 2) + log_J * (log_J * (self.lam / 2) - self.mu)
 
 
-class Ogden(Elastic):
+class Ogden(InvariantLaw):
     """W = sum of mu/alpha (l1^alpha + l2^alpha + l3^alpha - 3) + kappa/2 (J - 1)^2.
 
     The l are the principal stretches of J^(-1/3) F. Without kappa the material is incompressible, for
@@ -47,33 +46,24 @@ class Ogden(Elastic):
         if (self.alpha == 0).any() or (self.mu * self.alpha).sum() <= 0:
             raise ValueError("no alpha may be zero, and the shear modulus sum(mu alpha) / 2 must be positive")
 
-    def density(self, grad_u: Tensor) -> Tensor:
-        F = grad_u + tensors.identity(grad_u)
-        J = tensors.determinant(F)
-        sums = trace_of_powers(tensors.product(F.mT, F), self.alpha / 2)
-        energy = (self.mu / self.alpha * (sums * (-self.alpha / 3 * J.log()[:, None]).exp() - 3)).sum(-1)
-        return energy if self.kappa is None else energy + self.kappa / 2 * (J - 1) ** 2
+    def invariants(self, grad_u: Tensor) -> Invariants:
+        return PowerSums(grad_u, self.alpha / 2)
+
+    def potential(self, *invariants: Any) -> Any:
+        _, _, J, *sums = invariants
+        terms = zip(sums, self.mu.unbind(-1), self.alpha.unbind(-1), strict=True)
+        energy = sum((total * J ** (-alpha / 3) - 3) * (mu / alpha) for total, mu, alpha in terms)
+        return energy if self.kappa is None else energy + (J - 1) ** 2 * (self.kappa / 2)
+
+    def thinned(self, *invariants: Any) -> list[Any]:
+        I1, I2, one, *sums = super().thinned(*invariants)
+        across = (invariants[2] ** -alpha for alpha in self.alpha.unbind(-1))
+        return [I1, I2, one, *(total - 1 + power for total, power in zip(sums, across, strict=True))]
 
 
 def trace_of_powers(C: Tensor, powers: Tensor) -> Tensor:
     """tr C^p of positive definite C (n, 3, 3), for each p in powers (..., m): (n, m).
 
-    Autograd through eigenvalues gives NaN where they coincide. This is instead the Taylor expansion
-    about C itself, whose value and first two derivatives in C are exact everywhere.
+    Its first two derivatives are exact everywhere. Autograd through eigenvalues gives NaN where they coincide.
     """
-    fixed = C.detach()
-    eigenvalues, axes = torch.linalg.eigh(fixed.nan_to_num(0, 0, 0))
-    axes, logs = tensors.batch_last(axes), eigenvalues.log()[:, None]
-    change = tensors.product(axes.mT, tensors.product(C - fixed, axes))
-
-    p = powers[..., None]
-    slopes = p * ((p - 1) * logs).exp()
-    gaps = logs[..., None, :] - logs[..., None]
-    apart = gaps.abs() > 1e-15
-    gaps = torch.where(apart, gaps, 1.0)
-    ratios = torch.where(apart, ((p[..., None] - 1) * gaps).expm1() / gaps.expm1(), p[..., None] - 1)
-    divided_differences = (slopes / eigenvalues[:, None])[..., None] * ratios
-
-    first = (slopes * change.diagonal(dim1=1, dim2=2)[:, None]).sum(-1)
-    second = tensors.contract(divided_differences, change.square()[:, None])
-    return (p * logs).exp().sum(-1) + first + second / 2
+    return Spectrum(C.movedim(0, -1), powers).traces().T

@@ -58,6 +58,11 @@ def product(A: Tensor, B: Tensor) -> Tensor:
     return _with_fast_gradient(result).movedim((0, 1), (-2, -1))
 
 
+def product_last(A: Tensor, B: Tensor) -> Tensor:
+    """`product` of matrices (d, d, n), whose points are the last axis."""
+    return product(A.movedim(-1, 0), B.movedim(-1, 0)).movedim(0, -1)
+
+
 def _with_fast_gradient(A: Tensor) -> Tensor:
     """A itself, whose gradient will be stored as A is. Autograd would put the batch first."""
     if A.requires_grad:

@@ -13,6 +13,7 @@ from fem_ml.learn import Equilibrium, Mesh
 from fem_ml.learn.load_map import LoadMap
 from fem_ml.plate import measures
 from fem_ml.plate.data import PlateData
+from fem_ml.plate.form_cache import jit_options
 from fem_ml.plate.measures import Curve
 from fem_ml.plate.model import Plate, ReferenceSolver
 from fem_ml.plate.reference import true_stress
@@ -84,7 +85,8 @@ def plug_back(law: Law, mesh: Mesh, test: PlateData) -> PlugBack:
     """Solve held-out loads on `mesh` with both laws. The learned one starts from zero, with default options."""
     plate, result = Plate(mesh), PlugBack(mesh)
     reference = ReferenceSolver(plate, test.material)
-    problem = bridge.NonlinearProblem(plate.residual(bridge.stress(law, plate.u)), plate.u, plate.bcs, extrapolate=True)
+    residual = plate.residual(bridge.stress(law, plate.u))
+    problem = bridge.NonlinearProblem(residual, plate.u, plate.bcs, extrapolate=True, jit_options=jit_options())
     gradient, stress = plate.sampler(ufl.grad(plate.u)), plate.sampler(reference.stress)
     for tractions in test.tractions[:_PLUG_BACK_CASES]:
         try:

@@ -16,6 +16,7 @@ from ufl.core.expr import Expr
 from fem_ml.learn import Mesh
 from fem_ml.plate import reference
 from fem_ml.plate.data import EDGES, SYMMETRY, parabolas
+from fem_ml.plate.form_cache import jit_options
 from fem_ml.plate.materials import Material
 
 # VTK goes round a quadrilateral and DOLFINx goes row by row. The swap is its own inverse.
@@ -70,7 +71,7 @@ class Plate:
         for edge in range(2):
             normal, shear = self._profiles(edge)
             self._load += (normal * ufl.dot(n, v) + (1 - 2 * edge) * shear * (n[0] * v[1] - n[1] * v[0])) * ds(edge)
-        self._compiled_load = fem.form(self._load)
+        self._compiled_load = fem.form(self._load, jit_options=jit_options())
 
     def apply(self, tractions: np.ndarray) -> None:
         """(2, 3) or (2, 7), as `Material.draw_tractions` gives them."""
@@ -81,7 +82,8 @@ class Plate:
 
     def sampler(self, expression: Expr) -> Callable[[], np.ndarray]:
         """A function that evaluates the expression at the cells' centres: (c, ...), in the `Mesh`'s order."""
-        compiled = fem.Expression(expression, basix.geometry(self.domain.basix_cell()).mean(0, keepdims=True))
+        centre = basix.geometry(self.domain.basix_cell()).mean(0, keepdims=True)
+        compiled = fem.Expression(expression, centre, jit_options=jit_options())
         cells = self.domain.topology.original_cell_index.argsort()
         return lambda: compiled.eval(self.domain, cells)[:, 0]
 
@@ -147,7 +149,12 @@ class ReferenceSolver:
         plate = self.plate
         options = _NEWTON | ({"pc_factor_mat_solver_type": "mumps"} if len(plate.mesh.points) > 1000 else {})
         return NonlinearProblem(
-            plate.residual(stress), plate.u, bcs=plate.bcs, petsc_options_prefix="plate_", petsc_options=options
+            plate.residual(stress),
+            plate.u,
+            bcs=plate.bcs,
+            petsc_options_prefix="plate_",
+            petsc_options=options,
+            jit_options=jit_options(),
         )
 
     def _run(self, problem: NonlinearProblem, tractions: np.ndarray, guess: np.ndarray | float) -> np.ndarray:

@@ -49,9 +49,13 @@ class Surrogate:
     @torch.no_grad()
     def strain_and_stress(self, displacement: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(..., n, 2) -> two of (..., c, 2, 2), at the cells' centres."""
-        grad_u = self._body.gradient(torch.tensor(displacement).reshape(-1, *self.mesh.points.shape)).mean(2)
-        grad_u = grad_u.reshape(*displacement.shape[:-2], -1, 2, 2)
-        return tensors.strain(grad_u, self.law.kinematics).numpy(), self.law.stress(grad_u).numpy()
+        fields = displacement.reshape(-1, *self.mesh.points.shape)
+        results = np.empty((2, len(fields), len(self.mesh.cells), 2, 2))
+        for group in self._body.groups(len(fields)):
+            grad_u = self._body.gradient(torch.tensor(fields[group], dtype=torch.float64)).mean(2)
+            results[0, group], results[1, group] = tensors.strain(grad_u, self.law.kinematics), self.law.stress(grad_u)
+        strain, stress = results.reshape(2, *displacement.shape[:-2], *results.shape[2:])
+        return strain, stress
 
     def write(self, displacement: np.ndarray, path: str | Path, overwrite: bool = False) -> Path:
         """A .pvd series for ParaView, with displacement, strain and stress for each load case."""
