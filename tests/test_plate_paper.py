@@ -19,6 +19,7 @@ from fem_ml.plate.materials import MATERIALS
 from fem_ml.plate.model import Plate, ReferenceSolver, paper_mesh
 from fem_ml.plate.parametric import Parametric
 from fem_ml.plate.published import EXPERIMENTS
+from fem_ml.plate.reproduction.studies import study
 from fem_ml.plate.steps import MESHES
 from fem_ml.resuming import Snapshot
 
@@ -143,3 +144,8 @@ def test_a_reproduction_resumes_and_reports_what_is_done(tmp_path):
     )
     with pytest.raises(FileExistsError, match="other settings"):
         plate.reproduce(tmp_path)
+
+
+def test_heavy_noise_does_not_trap_the_law(tmp_path):
+    plate.generate("softening", tmp_path, samples=25)
+    assert study(tmp_path / "data.h5", 60, noise=0.05)["errors"]["H"] < 9.6e-3

@@ -118,15 +118,17 @@ def fit(
             forces = ForceMisfit(law, experiment[chosen])
         if settled and forces.residual().norm() > _CLEAN:
             law.load_state_dict(start)
+            sample = experiment[_spread(experiment, noisy=True)]
             result.history, result.noisy, forces = [], True, ForceMisfit(law, sample, smooth=True)
+            # Only the base: a network bends to noisy forces, and the fit of displacements then sticks there.
             descend(forces, base, 15, 0.01)
-            descend(steady(forces), names, iterations // 6, 0.01)
             displacements = DisplacementMisfit(law, sample)
             displacements.simulate()
             if not displacements.allow_for_mesh():
                 displacements = DisplacementMisfit(law, sample)
                 displacements.simulate()
-            descend(steady(displacements), names, iterations // 6, 1 / sample.displacement.numel())
+            descend(displacements, base, 10, 0.01)
+            descend(steady(displacements), names, iterations // 3, 1 / sample.displacement.numel())
             fields = displacements.simulate()[0]
         law.coverage = Coverage.around(
             (body.gradient(fields[g]) for g in body.groups(len(fields))), law.kinematics, isotropic
@@ -149,15 +151,18 @@ def _require_upright(grad_u: Tensor, kinematics: Kinematics) -> None:
         raise ValueError(f"the displacements invert {inverted} cells: check their unit and the order of their columns")
 
 
-def _spread(experiment: Experiment) -> Tensor:
-    """Load cases that lie far apart, in direction and in the logarithm of their size."""
+def _spread(experiment: Experiment, noisy: bool = False) -> Tensor:
+    """Load cases that lie far apart: in direction and in the logarithm of their size, or as they are if `noisy`.
+
+    By direction, the cases that stand out in noisy data are the light ones, which are mostly noise.
+    """
     count = max(4, _POINTS // experiment.body.volumes.numel())
     fields = experiment.displacement.flatten(1)
     if len(fields) <= count:
         return torch.arange(len(fields), device=fields.device)
     sizes = fields.norm(dim=1, keepdim=True)
     sizes = sizes.clamp(min=1e-3 * sizes.max())
-    features = torch.cat([fields / sizes, 0.3 * sizes.log(), 0.5 * sizes / sizes.max()], 1)
+    features = fields if noisy else torch.cat([fields / sizes, 0.3 * sizes.log(), 0.5 * sizes / sizes.max()], 1)
     chosen, distance = [int(sizes.argmax())], torch.full_like(sizes[:, 0], torch.inf)
     while len(chosen) < count:
         distance = distance.minimum((features - features[chosen[-1]]).square().sum(1))
