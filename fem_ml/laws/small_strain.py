@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fem_ml.laws import tensors
-from fem_ml.laws.base import Elastic, Setting
+from fem_ml.laws.base import Elastic, Response, Setting, State
 from fem_ml.laws.invariant_law import InvariantLaw
 from fem_ml.laws.model import parameter
 
@@ -82,3 +82,13 @@ class AnisotropicLinear(Elastic):
         d = self.C.shape[-1]
         strain = tensors.symmetric(grad_u[:, :d, :d])
         return 0.5 * tensors.contract(strain, torch.einsum("...ijkl,...kl->...ij", self.C, strain))
+
+    def evaluate(self, grad_u: Tensor, state: State, dt: float, tangent: bool) -> Response:
+        d = grad_u.shape[-1]
+        C = self.C[..., :d, :d, :d, :d]
+        # Only the symmetric part acts, so that training keeps C's symmetries.
+        for axes in ((-1, -2), (-3, -4)):
+            C = (C + C.transpose(*axes)) / 2
+        C = (C + C.movedim((-2, -1), (-4, -3))) / 2
+        moduli = tensors.batch_last(C.expand(len(grad_u), d, d, d, d)) if tangent else None
+        return Response(torch.einsum("...ijkl,...kl->...ij", C, grad_u), moduli, {})
