@@ -21,6 +21,7 @@ from fem_ml.specimens.grips import smooth_grips
         b'"x","ux",\n"1,5","-0,002",\n1000,4,\n',
         b"x;ux\n1,5;-2.0e-3\n1000;4\n",
         b"x;ux\nmm;kN\n1,5;-0,002\n1000;4\n",
+        b"x,ux\n1.5,-2e-3\n#7,8\n# PAUSE, 2 min\n1000,4\n",
         b"#  x   ux\n  1.5  -0.002\n 1000   4\n",
     ],
 )
@@ -37,6 +38,9 @@ def test_tables_as_users_save_them(contents, tmp_path):
         (b"x,ux\n", "no rows"),
         (b"x,ux\n1,2\n3,\n", "line 3: ux is ''"),
         (b"x,ux\n1,nan\n", "line 2: ux is 'nan'"),
+        (b"x,ux\n#DIV/0!,2\n3,4\n", "line 2: x is '#DIV/0!'"),
+        (b"x;ux\n#N/A;#N/A\n3;4\n", "line 2: x is '#N/A'"),
+        (b"x;ux\n1;2\n#####;4\n", "line 3: x is '#####'"),
         (b"x,ux\n1,5,2,5\n", "line 2: more values"),
         (b"x;ux\n280;1,110\n", "may separate thousands"),
         (b"x;ux\n0,5;1.110\n", "may separate thousands"),

@@ -13,6 +13,8 @@ import pandas as pd
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _HEADER_SEARCH_LINES = 200
 _UNIT = re.compile(r"\s*[\[(]([^\[(]*)[\])]$")
+# A spreadsheet's errors, such as #DIV/0! and #####, begin as comments do.
+_COMMENT = re.compile(r"#(?!([¡¿]?[A-Z][A-Z/0.]+[!?]?|##+)[,;\t|])")
 _MISSING = ["", "nan", "-nan", "-nan(ind)", "na", "n/a", "#n/a", "null", "-", "--"]
 #: A column's name, names that it may go by, or its position counted from one.
 Column = str | int | tuple[str, ...]
@@ -49,9 +51,10 @@ def read_table(
     numeric, table = [key for key in positions if key not in texts], Columns()
     table.names = {key: header[at] for key, at in positions.items()}
     table.units = {key: found[1].strip() for key, name in table.names.items() if (found := _UNIT.search(name))}
-    body = {n: line for n, line in enumerate(lines[first:], first + 1) if line.strip(' ,;\t|"') and line[0] != "#"}
+    rows = enumerate(lines[first:], first + 1)
+    body = {n: line for n, line in rows if line.strip(' ,;\t|"') and not _COMMENT.match(line)}
     below = _cells(next(iter(body.values()), ""), separator) + [""] * len(header)
-    wordy = not re.search(r"\d", "".join(below)) and not set(map(str.casefold, below)) & {"nan", "null"}
+    wordy = not re.search(r"\d", "".join(below)) and not set(map(str.casefold, below)) & {"nan", "null", "#n/a"}
     if wordy and len(body) > 1:
         table.units |= {key: unit for key in numeric if (unit := below[positions[key]].strip("[]()"))}
         del body[next(iter(body))]
