@@ -15,7 +15,8 @@ def law_calls(points):
     from catalogue import ELASTIC, HISTORY
 
     grad_u = 0.02 * torch.randn(points, 3, 3, dtype=torch.float64)
-    laws = [make().requires_grad_(False) for make in (ELASTIC | HISTORY).values()]
+    torch.set_grad_enabled(False)
+    laws = [make() for make in (ELASTIC | HISTORY).values()]
     solids = {law.kind(): law for law in laws if law.setting == "3d" and not law.incompressible}
     calls = {f"{name}.tangent": lambda law=law: law.tangent(grad_u, dt=1.0) for name, law in solids.items()}
     rubber = solids["NeoHookean"]

@@ -133,6 +133,7 @@ def test_autograd_passes_through_ogden_at_equal_stretches(setting):
     close(torch.autograd.functional.hessian(law.energy, grad_u), expected, 1e-7)
 
 
+@torch.no_grad()
 def test_a_large_batch_gives_what_its_points_give_alone():
     law, grad_u, some = HISTORY["plastic"](), random_gradients(2, 40_000), slice(None, None, 997)
     state = law.respond(grad_u.flip(0)).state

@@ -112,19 +112,18 @@ class Law(Model):
             name: (state[name] if state else value).to(points).expand(batch + value.shape).reshape(-1, *value.shape)
             for name, value in self.initial_state().items()
         }
-        parts: list[Response] = [
-            self._call("evaluate", overrides, points[run], {k: v[run] for k, v in state.items()}, dt or 0.0, tangent)
-            for run in self._runs(points, overrides)
-        ]
+        if self._is_large(points, state, overrides):
+            response = self._in_runs(overrides, points, state, dt or 0.0, tangent)
+        else:
+            response = self._call("evaluate", overrides, points, state, dt or 0.0, tangent)
 
-        def joined(values: list[Any]) -> Tensor:
-            value = values[0] if len(values) == 1 else torch.cat([v.movedim(0, -1) for v in values], -1).movedim(-1, 0)
+        def returned(value: Tensor) -> Tensor:
             return value.reshape(batch + value.shape[1:]).to(grad_u.device)
 
         return Response(
-            joined([part.stress for part in parts]),
-            joined([part.tangent for part in parts]) if tangent else None,
-            {name: joined([part.state[name] for part in parts]) for name in parts[0].state},
+            returned(response.stress),
+            None if response.tangent is None else returned(response.tangent),
+            {name: returned(value) for name, value in response.state.items()},
         )
 
     def check_dimension(self, dimension: int) -> None:
@@ -172,14 +171,26 @@ class Law(Model):
         device = next(self.parameters(), grad_u).device
         return tensors.batch_last(grad_u.reshape(-1, *grad_u.shape[-2:]).to(device, torch.float64))
 
-    def _runs(self, points: Tensor, overrides: Mapping[str, Tensor] | None) -> list[slice]:
-        """A large batch goes in runs that fit the cache, unless a weight varies from point to point."""
-        count = len(points)
-        if count <= 4 * _RUN or points.device.type != "cpu":
-            return [slice(None)]
+    def _is_large(self, points: Tensor, state: State, overrides: Mapping[str, Tensor] | None) -> bool:
+        """Whether to go in runs that fit the cache: not if a weight varies by point, or autograd keeps all anyway."""
+        if len(points) <= 4 * _RUN or points.device.type != "cpu":
+            return False
         weights = (*self.parameters(), *self.buffers(), *(overrides or {}).values())
-        size = count if any(count in weight.shape for weight in weights) else _RUN
-        return [slice(start, start + size) for start in range(0, count, size)]
+        tracked = torch.is_grad_enabled() and any(value.requires_grad for value in (points, *state.values(), *weights))
+        return not tracked and not any(len(points) in weight.shape for weight in weights)
+
+    def _in_runs(
+        self, overrides: Mapping[str, Tensor] | None, points: Tensor, state: State, dt: float, tangent: bool
+    ) -> Response:
+        wholes: list[Tensor] = []
+        for start in range(0, len(points), _RUN):
+            run = slice(start, start + _RUN)
+            part = self._call("evaluate", overrides, points[run], {k: v[run] for k, v in state.items()}, dt, tangent)
+            values = [part.stress, *[part.tangent] * tangent, *part.state.values()]
+            wholes = wholes or [value.new_empty(*value.shape[1:], len(points)).movedim(-1, 0) for value in values]
+            for whole, value in zip(wholes, values, strict=True):
+                whole[run] = value
+        return Response(wholes.pop(0), wholes.pop(0) if tangent else None, dict(zip(part.state, wholes, strict=True)))
 
     def _call(self, method: str, overrides: Mapping[str, Tensor] | None, *arguments: Any) -> Any:
         # Newton cannot converge on float32 arithmetic, so such weights are widened on the way in.
