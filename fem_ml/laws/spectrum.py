@@ -11,14 +11,12 @@ class Spectrum:
 
     def __init__(self, C: Tensor, powers: Tensor) -> None:
         fixed = C.detach()
-        values, axes = torch.linalg.eigh(fixed.nan_to_num(0, 0, 0).movedim(-1, 0))
         #: (d, d, n): the eigenvectors, as columns.
-        self.axes = axes.movedim(0, -1).contiguous()
+        values, self.axes = _eigensystem(fixed)
         # Zero, but for its derivatives.
         self._change = product_last(self.axes.transpose(0, 1), product_last(C - fixed, self.axes))
 
-        values, p = values.T.contiguous(), torch.atleast_2d(powers).T[:, None]
-        logs = values.log()
+        logs, p = values.log(), torch.atleast_2d(powers).T[:, None]
         self._powers = (p * logs).exp()
         #: (m, d, n): the derivatives by each eigenvalue.
         self.slopes = p * self._powers / values
@@ -38,3 +36,13 @@ class Spectrum:
         """d trace / d C, on the axes: (d, d, n)."""
         identity = torch.eye(len(self.axes), dtype=self.axes.dtype, device=self.axes.device)[..., None]
         return (identity * self.slopes[term]).addcmul(self.curvatures[term], self._change)
+
+
+def _eigensystem(C: Tensor) -> tuple[Tensor, Tensor]:
+    if len(C) == 3:
+        values, axes = torch.linalg.eigh(C.nan_to_num(0, 0, 0).movedim(-1, 0))
+        return values.T.contiguous(), axes.movedim(0, -1).contiguous()
+    mean, half = (C[0, 0] + C[1, 1]) / 2, (C[0, 0] - C[1, 1]) / 2
+    radius, angle = torch.hypot(half, C[0, 1]), torch.atan2(C[0, 1], half) / 2
+    cos, sin = angle.cos(), angle.sin()
+    return torch.stack([mean + radius, mean - radius]), torch.stack([cos, -sin, sin, cos]).unflatten(0, (2, 2))

@@ -9,6 +9,7 @@ from fem_ml.learn.equilibrium import Equilibrium
 
 # Each point carries a derivative by every parameter, so fewer fit the cache than for a stress.
 _POINTS = 2048
+_FEW = 8
 
 
 def force_sensitivity(law: Law, names: list[str], body: Equilibrium, displacement: Tensor) -> Tensor:
@@ -34,7 +35,8 @@ def stress_sensitivity(law: Law, names: list[str], grad_u: Tensor) -> Tensor:
         return slopes[:, :2, :2] - torch.einsum("nija,nap->nijp", A[:, :2, :2, :, 2], relief)
     closed_form = isinstance(inner, InvariantLaw) and (inner is law or law.kinematics == "finite")
     parameters = {name: law.get_parameter(name).detach() for name in names}
-    return (_by_point if closed_form else _by_parameter)(law, parameters, grad_u)
+    many = sum(value.numel() for value in parameters.values()) > _FEW
+    return (_by_point if closed_form and many else _by_parameter)(law, parameters, grad_u)
 
 
 def _by_point(law: Law, parameters: dict[str, Tensor], grad_u: Tensor) -> Tensor:
@@ -45,7 +47,7 @@ def _by_point(law: Law, parameters: dict[str, Tensor], grad_u: Tensor) -> Tensor
 
 
 def _by_parameter(law: Law, parameters: dict[str, Tensor], grad_u: Tensor) -> Tensor:
-    """One pass for each parameter, for laws that use autograd inside, which vmap cannot enter."""
+    """One pass for each parameter: faster for a few, and able to enter laws that use autograd inside."""
     with torch.enable_grad():
         tracked = {name: value.clone().requires_grad_() for name, value in parameters.items()}
         probe = torch.zeros_like(grad_u, requires_grad=True)
