@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Kinematics = Literal["small", "finite"]
 Setting = Literal["3d", "plane-strain", "plane-stress"]
 State = dict[str, Tensor]
+# This many points, with their tangents, fit the cache.
 _RUN = 8192
 
 
@@ -116,15 +117,7 @@ class Law(Model):
             response = self._in_runs(overrides, points, state, dt or 0.0, tangent)
         else:
             response = self._call("evaluate", overrides, points, state, dt or 0.0, tangent)
-
-        def returned(value: Tensor) -> Tensor:
-            return value.reshape(batch + value.shape[1:]).to(grad_u.device)
-
-        return Response(
-            returned(response.stress),
-            None if response.tangent is None else returned(response.tangent),
-            {name: returned(value) for name, value in response.state.items()},
-        )
+        return _mapped(response, lambda value: value.reshape(batch + value.shape[1:]).to(grad_u.device))
 
     def check_dimension(self, dimension: int) -> None:
         """Raise if the law has no meaning for (dimension, dimension) gradients."""
@@ -182,15 +175,17 @@ class Law(Model):
     def _in_runs(
         self, overrides: Mapping[str, Tensor] | None, points: Tensor, state: State, dt: float, tangent: bool
     ) -> Response:
-        wholes: list[Tensor] = []
         for start in range(0, len(points), _RUN):
             run = slice(start, start + _RUN)
             part = self._call("evaluate", overrides, points[run], {k: v[run] for k, v in state.items()}, dt, tangent)
-            values = [part.stress, *[part.tangent] * tangent, *part.state.values()]
-            wholes = wholes or [value.new_empty(*value.shape[1:], len(points)).movedim(-1, 0) for value in values]
-            for whole, value in zip(wholes, values, strict=True):
-                whole[run] = value
-        return Response(wholes.pop(0), wholes.pop(0) if tangent else None, dict(zip(part.state, wholes, strict=True)))
+            if start == 0:
+                whole = _mapped(part, lambda value: value.new_empty(*value.shape[1:], len(points)).movedim(-1, 0))
+            whole.stress[run] = part.stress
+            if whole.tangent is not None:
+                whole.tangent[run] = part.tangent
+            for name, value in part.state.items():
+                whole.state[name][run] = value
+        return whole
 
     def _call(self, method: str, overrides: Mapping[str, Tensor] | None, *arguments: Any) -> Any:
         # Newton cannot converge on float32 arithmetic, so such weights are widened on the way in.
@@ -211,6 +206,11 @@ class Elastic(Law):
         with torch.enable_grad():
             grad_u = _tracked(grad_u)
             return _derivative(self.density(grad_u).sum(), grad_u, keep_graph), state
+
+
+def _mapped(response: Response, change: Callable[[Tensor], Tensor]) -> Response:
+    tangent = None if response.tangent is None else change(response.tangent)
+    return Response(change(response.stress), tangent, {name: change(value) for name, value in response.state.items()})
 
 
 def _tracked(grad_u: Tensor) -> Tensor:

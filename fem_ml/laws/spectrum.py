@@ -3,15 +3,17 @@
 import torch
 from torch import Tensor
 
-from fem_ml.laws.tensors import product_last
+from fem_ml.laws.tensors import identity, product_last
 
 
 class Spectrum:
     """The Taylor expansion of tr C^p about C (d, d, n) itself, on its own axes, for powers (m,) or (n, m)."""
 
+    #: (d, d, n): the eigenvectors, as columns.
+    axes: Tensor
+
     def __init__(self, C: Tensor, powers: Tensor) -> None:
         fixed = C.detach()
-        #: (d, d, n): the eigenvectors, as columns.
         values, self.axes = _eigensystem(fixed)
         # Zero, but for its derivatives.
         self._change = product_last(self.axes.transpose(0, 1), product_last(C - fixed, self.axes))
@@ -34,8 +36,8 @@ class Spectrum:
 
     def gradient(self, term: int) -> Tensor:
         """d trace / d C, on the axes: (d, d, n)."""
-        identity = torch.eye(len(self.axes), dtype=self.axes.dtype, device=self.axes.device)[..., None]
-        return (identity * self.slopes[term]).addcmul(self.curvatures[term], self._change)
+        diagonal = identity(self.axes.movedim(-1, 0))[..., None] * self.slopes[term]
+        return diagonal.addcmul(self.curvatures[term], self._change)
 
 
 def _eigensystem(C: Tensor) -> tuple[Tensor, Tensor]:

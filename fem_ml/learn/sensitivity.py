@@ -9,6 +9,7 @@ from fem_ml.learn.equilibrium import Equilibrium
 
 # Each point carries a derivative by every parameter, so fewer fit the cache than for a stress.
 _POINTS = 2048
+# Up to this many parameters, a pass for each is faster than vmap over the points.
 _FEW = 8
 
 
