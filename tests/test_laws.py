@@ -133,6 +133,16 @@ def test_autograd_passes_through_ogden_at_equal_stretches(setting):
     close(torch.autograd.functional.hessian(law.energy, grad_u), expected, 1e-7)
 
 
+def test_an_inverted_point_has_no_ogden_energy_even_at_a_whole_power_of_the_volume():
+    assert laws.Ogden([1.0], [3.0], kappa=5.0).energy(torch.tensor([-1.5, 0, 0]).diag()).isnan()
+
+
+def test_trace_of_powers_equals_matrix_powers():
+    F = torch.eye(3) + random_gradients(3)
+    expected = torch.stack([(F.mT @ F).matrix_power(p).diagonal(dim1=1, dim2=2).sum(1) for p in (-1, 3)], 1)
+    close(laws.rubber.trace_of_powers(F.mT @ F, F.new_tensor([-1, 3])), expected, 1e-12)
+
+
 @torch.no_grad()
 def test_a_large_batch_gives_what_its_points_give_alone():
     law, grad_u, some = HISTORY["plastic"](), random_gradients(2, 40_000), slice(None, None, 997)

@@ -52,7 +52,8 @@ class Ogden(InvariantLaw):
     def potential(self, *invariants: Any) -> Any:
         _, _, J, *sums = invariants
         terms = zip(sums, self.mu.unbind(-1), self.alpha.unbind(-1), strict=True)
-        energy = sum((total * J ** (-alpha / 3) - 3) * (mu / alpha) for total, mu, alpha in terms)
+        log_J = J.log()
+        energy = sum((total * (log_J * (-alpha / 3)).exp() - 3) * (mu / alpha) for total, mu, alpha in terms)
         return energy if self.kappa is None else energy + (J - 1) ** 2 * (self.kappa / 2)
 
     def thinned(self, *invariants: Any) -> list[Any]:
