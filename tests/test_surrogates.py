@@ -206,4 +206,4 @@ def test_the_packaged_model_against_the_simulator():
     patterns = fracture.random_cracks(12, seed=77)
     truths = (fracture.simulate(fracture.Case(cracks=pattern.tolist())) for pattern in patterns)
     dices = [scores.errors(*pair)["dice"] for pair in zip(fracture.Predictor().runs(patterns), truths, strict=True)]
-    assert np.mean(dices) > 0.65 and PRETRAINED.stat().st_size < 5e6
+    assert np.mean(dices) > 0.68 and PRETRAINED.stat().st_size < 5e6
