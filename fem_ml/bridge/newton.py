@@ -193,7 +193,8 @@ class Newton:
             return True
         # The residual's fall alone would flatter stiff problems, whose soft modes hardly show in it.
         next_step = step * max(contraction, (step / self._last_step) ** 2 if self._last_step else 1.0)
-        if step <= stol**0.5 * solution and next_step <= 0.01 * stol * solution:
+        # Near incompressibility, an inexact linear solve leaves a few hundred times this estimate.
+        if step <= stol**0.5 * solution and next_step <= 1e-3 * stol * solution:
             return True
         return len(self.history) > 2 and contraction > 0.5 and self._near_floor(self.history[-1], step, solution)
 
